@@ -1,0 +1,1 @@
+"""Statistics: pure functions over arrays of totals."""

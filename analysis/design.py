@@ -1,0 +1,49 @@
+"""What the statistics need to know of an experiment.
+
+No numpy here: every command reads the project file, and most never estimate anything.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior
+
+MetricType = Literal["conversion", "revenue", "mean"]
+Better = Literal["higher", "lower"]
+
+MAX_ARMS = 50
+
+
+@dataclass(frozen=True)
+class Model:
+    """How one metric is estimated."""
+
+    type: MetricType = "conversion"
+    prior: Prior = DEFAULT_PRIOR
+    conjugate_prior: tuple[float, float] = (1.0, 1.0)
+    better: Better = "higher"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The thresholds that turn estimates into a verdict."""
+
+    max_risk: float = 0.0025
+    min_chance: float = 0.95
+    min_units: int = 100
+    min_converters: int = 50
+    min_duration: timedelta = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Design:
+    """One experiment. The first arm is the control, and `shares` sum to one."""
+
+    arms: tuple[str, ...]
+    shares: tuple[float, ...]
+    models: Mapping[str, Model]
+    primary: str
+    guardrails: Mapping[str, float]
+    rule: Rule = Rule()

@@ -1,0 +1,1 @@
+"""The order of steps, the Prefect flows, and alert delivery."""

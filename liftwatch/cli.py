@@ -1,0 +1,46 @@
+"""The `liftwatch` command: finds the subcommand, and turns errors into messages."""
+
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from liftwatch import commands
+from liftwatch.analysis.errors import LiftwatchError
+
+
+class Commands(click.Group):
+    """Each public module of `liftwatch.commands` holds the command of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(commands.__path__)
+        return [module.name for module in modules if not module.name.startswith("_")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (LiftwatchError, OSError) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(getattr(error, "exit_code", 1))
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="liftwatch", message="liftwatch %(version)s")
+def main() -> None:
+    """Watch running A/B tests, and hear when a choice has become low-risk.
+
+    \b
+    Examples:
+      liftwatch demo                       see it work on simulated events
+      liftwatch init visits.csv orders.csv draft a project file from your own
+      liftwatch run && liftwatch status    take in what is new, read the verdicts
+    """

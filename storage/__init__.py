@@ -1,0 +1,1 @@
+"""Files in, totals out, results published. All SQL and DuckDB live here."""
