@@ -1,0 +1,75 @@
+"""How a source's rows are laid out in the store.
+
+Each source has one table, `events_table(source)`, with these columns:
+
+    file     INTEGER    the row of `files` that it came from; a later file has a higher id
+    line     BIGINT     its order within that file; set only in sources without a time column
+    added    INTEGER    the batch from which it counts; NULL while it is set aside
+    removed  INTEGER    the batch that took it back, else NULL
+    key      UBIGINT    `key_expression`: narrows a search, but never decides identity
+    time     TIMESTAMP  in UTC; for a date, the day's first instant in the source's zone
+    day_end  TIMESTAMP  for a date, the day's last instant; else NULL
+    fine     BOOLEAN    whether the time is written finer than a second
+    text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
+    number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL where blank
+
+The source's time column need not be kept as text where `time` says all that it said.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from liftwatch.storage.database import identifier, literal
+from liftwatch.storage.settings import Experiment, Source
+
+NUMBER = "decimal(38, 15)"
+
+
+def column_key(name: str) -> str:
+    """What stays the same when a header is saved in another case or spacing."""
+    return re.sub(r"[\s_]+", "_", name.strip().lower())
+
+
+def events_table(source: str) -> str:
+    return f"store.main.{identifier(f'events:{source}')}"
+
+
+def text_column(name: str) -> str:
+    return identifier(f"text:{column_key(name)}")
+
+
+def number_column(name: str) -> str:
+    return identifier(f"number:{column_key(name)}")
+
+
+def key_expression(source: Source) -> str:
+    """A hash shared by all the rows that can belong to one unit."""
+    if unit := source.unit or source.id:
+        return f"hash({text_column(unit)})"
+    return "hash(time)" if source.time else "hash(file, line)"
+
+
+def number_columns(name: str, source: Source, experiments: Iterable[Experiment]) -> list[str]:
+    """The columns of source `name` that are read as numbers."""
+    wanted = [source.count]
+    for experiment in experiments:
+        for metric in experiment.metrics.values():
+            if experiment.source_of(metric) == name:
+                wanted += [metric.value, metric.squares, metric.converters]
+    return sorted({column_key(column) for column in wanted if column})
+
+
+def matches(where: Mapping[str, Sequence[str]]) -> str:
+    """SQL for a `where` table. Letter case does not matter, and it is never NULL."""
+    tests = [
+        f"coalesce(lower({text_column(column)}), '') in ({', '.join(_spellings(values))})"
+        for column, values in where.items()
+    ]
+    return f"({' and '.join(tests) or 'true'})"
+
+
+def _spellings(values: Sequence[str]) -> list[str]:
+    same = {"true": ["true", "t", "yes", "y", "1"], "false": ["false", "f", "no", "n", "0"]}
+    return [
+        f"lower({literal(text)})" for value in values for text in same.get(value.lower(), [value])
+    ]
