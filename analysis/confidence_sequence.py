@@ -1,0 +1,58 @@
+"""Bounds that hold the truth at every look at once, 95% of the time, whatever the prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftwatch.analysis.design import MetricType
+from liftwatch.analysis.totals import Floats, Totals
+
+ALPHA = 0.05
+TIGHTEST_AT = 20_000
+"""Units in the two arms. Fixed, because the guarantee needs it chosen before the data."""
+MIN_CONVERTERS = 25
+"""In each arm. The guarantee is asymptotic, and a variance from fewer is too often too small."""
+
+
+@dataclass(frozen=True)
+class ConfidenceSequence:
+    """Each shaped (looks, arms - 1); NaN where the data give no bound yet."""
+
+    low: Floats
+    high: Floats
+    diff_low: Floats
+    diff_high: Floats
+
+    def columns(self) -> dict[str, Floats]:
+        return {f"sequence_{name}": values for name, values in vars(self).items()}
+
+
+def confidence_sequence(totals: Totals, type: MetricType) -> ConfidenceSequence:
+    """The asymptotic confidence sequence of Waudby-Smith and others, per treatment.
+
+    The difference gets ± z standard errors. The lift gets every ratio r for which the
+    sequence of mⱼ − r·m₀ holds zero (Fieller's construction), so both exclude zero together;
+    it is unbounded until m₀ is z standard errors from zero.
+    """
+    rarer = totals.converters
+    if type == "conversion":
+        rarer = np.minimum(rarer, totals.n - totals.converters)
+    n = np.where(rarer >= MIN_CONVERTERS, totals.n, np.nan)
+    mean, variance = totals.total / n, totals.m2 / (n - 1) / n
+    m0, m1 = mean[:, :1], mean[:, 1:]
+    z2 = _squared_multiplier(n[:, :1] + n[:, 1:])
+    margin0, margin1 = z2 * variance[:, :1], z2 * variance[:, 1:]
+
+    half = np.sqrt(np.where(margin0 + margin1 > 0, margin0 + margin1, np.nan))
+    clearance = np.where((m0**2 > margin0) & (half > 0), m0**2 - margin0, np.nan)
+    centre = np.sign(m0) * (m0 * (m1 - m0) + margin0) / clearance
+    reach = np.sqrt(margin0 * m1**2 + margin1 * clearance) / clearance
+    return ConfidenceSequence(centre - reach, centre + reach, m1 - m0 - half, m1 - m0 + half)
+
+
+def _squared_multiplier(units: Floats) -> Floats:
+    """z² = 2 (1 + 1/(nρ²)) log(√(1 + nρ²) / α), with ρ chosen to be least at `TIGHTEST_AT`."""
+    surprise = -2 * np.log(ALPHA)
+    scaled = units * (surprise + np.log1p(surprise)) / TIGHTEST_AT
+    z2: Floats = (1 + 1 / scaled) * (np.log1p(scaled) + surprise)
+    return z2

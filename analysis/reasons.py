@@ -1,0 +1,292 @@
+"""Why each look got its verdict, in a sentence or two, built for all looks at once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from liftwatch.analysis import wording
+from liftwatch.analysis.design import Design
+from liftwatch.analysis.estimates import Posterior
+from liftwatch.analysis.sentences import chances, counts, join, percents, risks, say, when
+from liftwatch.analysis.totals import Enrolment, Floats, Totals
+from liftwatch.analysis.validity import SEVERAL_ARMS_SHARE
+from liftwatch.analysis.verdicts import (
+    Checks,
+    Flags,
+    Indices,
+    Readiness,
+    Verdict,
+    Verdicts,
+    check,
+    least,
+)
+
+
+def reasons(
+    design: Design,
+    enrolment: Enrolment,
+    primary: Totals,
+    ready: Readiness,
+    posteriors: Mapping[str, Posterior],
+    verdicts: Verdicts,
+) -> pl.Series:
+    reason = pl.repeat(None, len(verdicts.verdict), dtype=pl.String, eager=True)
+    checks = check(design, posteriors)
+    for verdict in np.unique(verdicts.verdict):
+        rows = np.flatnonzero(verdicts.verdict == verdict)
+        looks = _Looks(design, enrolment, primary, ready[rows], posteriors, checks, verdicts, rows)
+        reason.scatter(rows, pl.select(_SENTENCES[verdict](looks)).to_series())
+    return reason
+
+
+@dataclass(frozen=True)
+class _Looks:
+    """The looks at `rows`, which share a verdict. Only `ready` is already cut down to them."""
+
+    design: Design
+    enrolment: Enrolment
+    totals: Totals
+    ready: Readiness
+    posteriors: Mapping[str, Posterior]
+    checks: Checks
+    verdicts: Verdicts
+    rows: Indices
+
+    @property
+    def primary(self) -> Posterior:
+        return self.posteriors[self.design.primary]
+
+    @property
+    def control(self) -> str:
+        return self.design.arms[0]
+
+    @cached_property
+    def regret(self) -> Floats:
+        """The treatments' alone."""
+        return self.primary.regret[self.rows, 1:]
+
+    @cached_property
+    def convincing(self) -> Flags:
+        """Would ship on the primary metric alone."""
+        return (self.checks.low_risk & self.checks.likely_better)[self.rows]
+
+    def arm(self, index: Indices) -> pl.Expr:
+        return pl.lit(pl.Series(self.design.arms).gather(index))
+
+    def treatment(self, column: Indices) -> pl.Expr:
+        return self.arm(column + 1)
+
+
+def _invalid(looks: _Looks) -> pl.Expr:
+    ready, shares = looks.ready, np.asarray(looks.design.shares)
+    units = looks.enrolment.units[looks.rows]
+    seen = units / np.maximum(units.sum(axis=1, keepdims=True), 1)
+    short = ((seen - shares) / np.sqrt(shares)).argmin(axis=1)
+    mismatch = say(
+        "The split is off by more than chance explains: {} has {} of the units, where {} was "
+        "planned. Check assignment, logging and `split`.",
+        looks.arm(short),
+        percents(seen[np.arange(len(short)), short]),
+        percents(shares[short]),
+    )
+    several = say(
+        "{} of the units were seen in several arms, over the {} allowed. Check that a unit "
+        "keeps its arm.",
+        percents(ready.several_arms_share),
+        wording.threshold(SEVERAL_ARMS_SHARE),
+    )
+    return join(" ", when(ready.mismatch, mismatch), when(ready.in_several_arms, several))
+
+
+def _collecting(looks: _Looks) -> pl.Expr:
+    rule, metric, totals = looks.design.rule, looks.design.primary, looks.totals[looks.rows]
+    converters = totals.converters.sum(axis=1)
+    few_units = say(
+        "{} has {} of the {} units needed",
+        looks.arm(totals.n.argmin(axis=1)),
+        counts(totals.n.min(axis=1)),
+        wording.count(max(rule.min_units, 1)),
+    )
+    is_conversion = looks.design.models[metric].type == "conversion"
+    few_converters = say(
+        "{} of the {} units needed have {} {}",
+        counts(converters),
+        wording.count(rule.min_converters),
+        "converted on" if is_conversion else "a value for",
+        metric,
+    )
+    nobody = say("nobody has converted on {} yet (if that is odd, check its tracking)", metric)
+    missing = join(
+        "; ",
+        when(looks.ready.few_units, few_units),
+        when(looks.ready.few_converters, when(converters == 0, nobody, few_converters)),
+    )
+    enrolled = looks.enrolment.units[looks.rows].sum(axis=1) > 0
+    return when(enrolled, say("Too early to say: {}.", missing), "No unit has enrolled yet.")
+
+
+def _keep_control(looks: _Looks) -> pl.Expr:
+    prob = looks.primary.prob[looks.rows]
+    alone = len(looks.design.arms) == 2
+    return say(
+        "Keep {}: {} has a chance of {} to beat it on {}, and the expected loss of keeping it "
+        "is {}.",
+        looks.control,
+        say("{}" if alone else "even the closest, {},", looks.treatment(prob.argmax(axis=1))),
+        chances(prob.max(axis=1)),
+        looks.design.primary,
+        risks(looks.primary.regret[looks.rows, 0]),
+    )
+
+
+def _ship(looks: _Looks) -> pl.Expr:
+    winner = looks.verdicts.arm[looks.rows] - 1
+    sentence = say(
+        "Ship {}: it has a chance of {} to beat {} on {}, and the expected loss of shipping it "
+        "is {}.",
+        looks.treatment(winner),
+        chances(looks.primary.prob[looks.rows, winner]),
+        looks.control,
+        looks.design.primary,
+        risks(looks.primary.risk[looks.rows, winner]),
+    )
+    return sentence if len(looks.design.arms) == 2 else join(" ", sentence, _rival(looks, winner))
+
+
+def _rival(looks: _Looks, winner: Indices) -> pl.Expr:
+    """The runner-up, while it may yet be the best arm."""
+    rival = least(looks.regret, among=np.arange(looks.regret.shape[1]) != winner[:, None])
+    prob_best = looks.primary.prob_best[looks.rows, rival + 1]
+    own_prob_best = looks.primary.prob_best[looks.rows, winner + 1]
+    name, chance = looks.treatment(rival), chances(prob_best)
+    blocked = say(
+        "{} has a chance of {} to be the best arm, but {}.",
+        name,
+        chance,
+        _failed_guardrails(looks, rival),
+    )
+    close = say(
+        "It is not yet told apart from {}, which has a chance of {} to be the best arm.",
+        name,
+        chance,
+    )
+    # A lenient `min_chance` makes shipping easier; it does not make two arms differ.
+    ruled_out = 1 - max(looks.design.rule.min_chance, 0.95)
+    in_the_race = prob_best > ruled_out * (prob_best + own_prob_best)
+    return when(in_the_race, pl.coalesce(blocked, close))
+
+
+def _tie(looks: _Looks) -> pl.Expr:
+    best = least(looks.regret, among=np.ones_like(looks.convincing))
+    sentence = say(
+        "{} and {} are as good as equal on {}: the expected loss of choosing either is at most {}.",
+        looks.control,
+        looks.treatment(best),
+        looks.design.primary,
+        risks(np.maximum(looks.primary.regret[looks.rows, 0], looks.regret.min(axis=1))),
+    )
+    caveat = say(
+        "{} is the safer choice, since for {} {}.",
+        looks.control,
+        looks.treatment(best),
+        _failed_guardrails(looks, best),
+    )
+    return join(" ", sentence, caveat)
+
+
+def _continue(looks: _Looks) -> pl.Expr:
+    convincing = looks.convincing.any(axis=1)
+    level = say(
+        "The arms look as good as equal on {}, but {}.", looks.design.primary, _too_soon(looks)
+    )
+    control_leads = (looks.primary.prob[looks.rows] < 0.5).all(axis=1)
+    return when(
+        looks.checks.equivalent[looks.rows] & ~convincing,
+        level,
+        when(control_leads, _missing_to_keep(looks), _missing_to_ship(looks)),
+    )
+
+
+def _missing_to_ship(looks: _Looks) -> pl.Expr:
+    """Speaks of the treatment that is nearest to shipping."""
+    rule, checks = looks.design.rule, looks.checks
+    progress = looks.convincing.astype(int) + checks.shippable[looks.rows]
+    leader = least(looks.regret, among=progress == progress.max(axis=1, keepdims=True))
+    at = looks.rows, leader
+    unlikely = say(
+        "its chance to beat {} on {} is {}, short of {}",
+        looks.control,
+        looks.design.primary,
+        chances(looks.primary.prob[at]),
+        wording.threshold(rule.min_chance),
+    )
+    missing = join(
+        "; ",
+        when(~checks.likely_better[at], unlikely),
+        when(~checks.low_risk[at], _too_risky(looks, "shipping it", looks.primary.risk[at])),
+        _failed_guardrails(looks, leader),
+        _too_soon(looks),
+    )
+    state = when(
+        checks.likely_better[at], "is ahead, but not ready to ship", "is not ready to ship"
+    )
+    return say("{} {}: {}.", looks.treatment(leader), state, missing)
+
+
+def _missing_to_keep(looks: _Looks) -> pl.Expr:
+    prob = looks.primary.prob[looks.rows]
+    possible = say(
+        "{} still has a chance of {} to be better, over the {} that would rule it out",
+        looks.treatment(prob.argmax(axis=1)),
+        chances(prob.max(axis=1)),
+        wording.threshold(1 - looks.design.rule.min_chance),
+    )
+    risky = _too_risky(looks, f"keeping {looks.control}", looks.primary.regret[looks.rows, 0])
+    missing = join(
+        "; ",
+        when(~looks.checks.likely_worse[looks.rows].all(axis=1), possible),
+        when(~looks.checks.control_low_risk[looks.rows], risky),
+    )
+    return say("{} leads on {}, but not clearly: {}.", looks.control, looks.design.primary, missing)
+
+
+def _too_risky(looks: _Looks, choice: str, loss: Floats) -> pl.Expr:
+    allowed = wording.threshold(looks.design.rule.max_risk)
+    return say("the expected loss of {} is {}, over the {} allowed", choice, risks(loss), allowed)
+
+
+def _too_soon(looks: _Looks) -> pl.Expr:
+    span = wording.days(looks.design.rule.min_duration / timedelta(days=1))
+    return when(looks.ready.too_soon, f"the experiment has not yet run its minimum of {span}")
+
+
+def _failed_guardrails(looks: _Looks, column: Indices) -> pl.Expr:
+    """Null where the treatment passes them all."""
+    at = looks.rows, column
+    failed = [
+        when(
+            ~looks.checks.guardrails[metric][at],
+            say(
+                "the guardrail {} is not met (expected loss {}, {} allowed)",
+                metric,
+                risks(looks.posteriors[metric].risk[at]),
+                wording.threshold(allowed),
+            ),
+        )
+        for metric, allowed in looks.design.guardrails.items()
+    ]
+    return join("; ", *failed).replace("", None) if failed else pl.lit(None, pl.String)
+
+
+_SENTENCES: Mapping[int, Callable[[_Looks], pl.Expr]] = {
+    Verdict.INVALID: _invalid,
+    Verdict.COLLECTING: _collecting,
+    Verdict.KEEP_CONTROL: _keep_control,
+    Verdict.SHIP: _ship,
+    Verdict.TIE: _tie,
+    Verdict.CONTINUE: _continue,
+}
