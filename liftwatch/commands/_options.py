@@ -4,6 +4,9 @@ from pathlib import Path
 
 import click
 
+from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.priors import Prior, prior_from_table
+
 project_option = click.option(
     "--project",
     "folder",
@@ -14,3 +17,29 @@ project_option = click.option(
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _read_prior(_ctx: click.Context, _param: click.Parameter, text: str | None) -> Prior | None:
+    """A `prior` table as the project file writes it. The braces may be left out."""
+    import tomllib
+
+    if text is None:
+        return None
+    table = text.strip().removeprefix("prior").lstrip(" =")
+    if table.isidentifier():
+        return prior_from_table({"family": table})
+    try:
+        return prior_from_table(tomllib.loads(f"prior = {{{table.strip('{}')}}}")["prior"])
+    except tomllib.TOMLDecodeError:
+        raise UsageError(
+            f"--prior: {text!r} is not a TOML table. Write it as in the project file, in "
+            """quotes: --prior '{ family = "normal", sd = 0.1 }'"""
+        ) from None
+
+
+prior_option = click.option(
+    "--prior",
+    callback=_read_prior,
+    metavar="TABLE",
+    help="The prior on the effect, as in the project file: 'sd = 0.1', 'within = 0.1', horseshoe.",
+)
