@@ -1,17 +1,38 @@
-"""The three estimates of every look (normal approximations)."""
+"""The three estimates of every look. docs/models.md defines them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy.special import ndtr, softmax
 
 from liftwatch.analysis.design import MetricType, Model
+from liftwatch.analysis.engine.posterior import Question, Summary, evidence, summarise
+from liftwatch.analysis.links import Linked, link
+from liftwatch.analysis.naive import Z_95, Naive, direction, estimate_naive
 from liftwatch.analysis.totals import Floats, Totals
+
+__all__ = [
+    "Estimates",
+    "Naive",
+    "Posterior",
+    "chance_within",
+    "estimate_all",
+    "estimate_conjugate",
+    "estimate_naive",
+    "estimate_shrunk",
+    "log_evidence",
+]
+
+_CELLS_AT_ONCE = 100_000  # looks × arms: bounds the memory beside the result
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """A Bayesian estimate. NaN means undefined.
+
+    `prob_best` and `regret` are shaped (looks, arms), and the rest (looks, arms - 1).
+    """
+
     lift: Floats
     low: Floats
     high: Floats
@@ -22,17 +43,6 @@ class Posterior:
     risk: Floats
     prob_best: Floats
     regret: Floats
-
-
-@dataclass(frozen=True)
-class Naive:
-    lift: Floats
-    low: Floats
-    high: Floats
-    diff: Floats
-    diff_low: Floats
-    diff_high: Floats
-    p_value: Floats
 
 
 @dataclass(frozen=True)
@@ -75,67 +85,60 @@ def estimate_all(totals: Totals, model: Model) -> Estimates:
     )
 
 
-def estimate_naive(totals: Totals, model: Model) -> Naive:
-    with np.errstate(all="ignore"):
-        mean = totals.total / totals.n
-        var = totals.m2 / totals.n / (totals.n - (model.type != "conversion"))
-        diff, se = mean[:, 1:] - mean[:, :1], np.sqrt(var[:, 1:] + var[:, :1])
-        base = np.abs(mean[:, :1])
-        lift = diff / base
-        lse = np.sqrt(var[:, 1:] + var[:, :1] * (mean[:, 1:] / base) ** 2) / base
-        p = ndtr(diff / se * (-1 if model.better == "higher" else 1))
-        z = 1.959963984540054
-        out = (lift, lift - z * lse, lift + z * lse, diff, diff - z * se, diff + z * se, p)
-    return Naive(*(np.where(np.isfinite(each), each, np.nan) for each in out))
-
-
-def _scales(totals, type, sd):
-    n = totals.n + 1
-    unit = (totals.absolute.sum(1, keepdims=True) + 1e-9) / (
-        totals.converters.sum(1, keepdims=True) + 1e-9
-    )
-    mean = (np.abs(totals.total) + unit / 2) / n
-    y, v = np.log(mean), (totals.m2 + unit**2 / 2) / (n * mean) ** 2
-    t = np.asarray(sd)[:, None, None] ** 2 / 2
-    w = 1 / (v + t)
-    centre = (w * y).sum(-1, keepdims=True) / w.sum(-1, keepdims=True)
-    evidence = (np.log(w) - w * (y - centre) ** 2).sum(-1) / 2 - np.log(w.sum(-1)) / 2
-    return centre + t * w * (y - centre), t * w * v, evidence
-
-
-def _posterior(totals, model, sd, weights, margin=0.0):
-    mu, var, evidence = _scales(totals, model.type, sd)
-    w = softmax(evidence + np.log(weights)[:, None], axis=0)[..., None]
-    sign = 1 if model.better == "higher" else -1
-    d, s = mu[..., 1:] - mu[..., :1], np.sqrt(var[..., 1:] + var[..., :1])
-    z = sign * (d - np.log1p(-sign * margin)) / s
-    prob = (w * ndtr(z)).sum(0)
-    risk = (w * s * (np.exp(-z * z / 2) / 2.5066282746 - z * ndtr(-z))).sum(0)
-    centre = (w * d).sum(0)
-    spread = 1.96 * np.sqrt((w * (s**2 + (d - centre) ** 2)).sum(0))
-    lift, low, high = np.expm1(centre), np.expm1(centre - spread), np.expm1(centre + spread)
-    base = (w * np.exp(mu[..., :1])).sum(0)
-    best = np.hstack([(1 - prob).min(1, keepdims=True), prob])
-    gain = np.maximum((sign * lift + risk).max(1, keepdims=True), 0)
-    regret = np.hstack([gain, np.maximum(gain - sign * lift, 0)])
-    best /= best.sum(1, keepdims=True)
-    return Posterior(
-        lift, low, high, lift * base, low * base, high * base, prob, risk, best, regret
-    )
-
-
 def estimate_conjugate(totals: Totals, model: Model, *, intervals: bool = True) -> Posterior:
-    return _posterior(totals, model, [30.0], [1.0])
+    """Independent arms. Without `intervals` their four fields are NaN, and it is faster."""
+    return _posterior(totals, model, Question(None, direction(model), intervals))
 
 
 def estimate_shrunk(totals: Totals, model: Model, *, intervals: bool = True) -> Posterior:
-    return _posterior(totals, model, model.prior.sd, model.prior.weights)
+    """Arms tied by the prior. Without `intervals` their four fields are NaN, and it is faster."""
+    return _posterior(totals, model, Question(model.prior, direction(model), intervals))
 
 
 def chance_within(totals: Totals, model: Model, margin: float, *, shrunk: bool = True) -> Floats:
-    scales = (model.prior.sd, model.prior.weights) if shrunk else ([30.0], [1.0])
-    return _posterior(totals, model, *scales, margin).prob
+    """The chance that each treatment is at most `margin` (0.05 is 5%) worse than the control."""
+    question = Question(model.prior if shrunk else None, direction(model), margin=margin)
+    return _posterior(totals, model, question).prob
 
 
 def log_evidence(totals: Totals, type: MetricType, sd: Sequence[float]) -> Floats:
-    return _scales(totals, type, sd)[2].T
+    """The log marginal likelihood of all arms under each scale, up to a constant for each look."""
+    result = np.empty((len(totals.n), len(sd)))
+    for linked in link(totals, type):
+        result[linked.looks] = evidence(linked.arms, np.asarray(sd, np.float64)).T
+    return result
+
+
+def _posterior(totals: Totals, model: Model, question: Question) -> Posterior:
+    looks, arms = totals.n.shape
+    columns = {
+        field.name: np.empty((looks, arms if field.name in ("prob_best", "regret") else arms - 1))
+        for field in fields(Posterior)
+    }
+    for start in range(0, looks, _CELLS_AT_ONCE // arms):
+        block = slice(start, start + _CELLS_AT_ONCE // arms)
+        for linked in link(totals[block], model.type, model.conjugate_prior):
+            part = _in_metric_units(linked, question)
+            for name, column in columns.items():
+                column[block][linked.looks] = getattr(part, name)
+    return Posterior(**columns)
+
+
+def _in_metric_units(linked: Linked, question: Question) -> Posterior:
+    arms = linked.arms if question.prior else linked.conjugate
+    summary = Summary(*summarise(arms, linked.origin, question))
+    control = np.abs(summary.mean[0] + linked.origin)
+    has_lift = control > Z_95 * summary.deviation[0]
+    base, shown = np.where(has_lift, control, 1), np.where(has_lift, 1, np.nan)
+    return Posterior(
+        lift=(summary.diff / base * shown)[1:].T,
+        low=(summary.low * shown)[1:].T,
+        high=(summary.high * shown)[1:].T,
+        diff=(summary.diff * linked.unit)[1:].T,
+        diff_low=(summary.diff_low * linked.unit)[1:].T,
+        diff_high=(summary.diff_high * linked.unit)[1:].T,
+        prob=summary.prob[1:].T,
+        risk=(summary.loss / base)[1:].T,
+        prob_best=summary.prob_best.T,
+        regret=(np.maximum(summary.regret, 0) / base).T,
+    )

@@ -1,0 +1,67 @@
+"""The best of several independent arms."""
+
+import numpy as np
+
+from liftwatch.analysis.engine.curves import Curve, Integral
+from liftwatch.analysis.engine.quadrature import (
+    Indices,
+    Stretch,
+    in_blocks,
+    node_count,
+    reach,
+    running_integral,
+)
+from liftwatch.analysis.totals import Floats
+
+_DEPTH = 12.5  # five standard deviations of a normal
+_SIDES = np.array([-1.0, 1.0])[:, None, None]
+
+
+def best_of(curve: Curve, arms: Integral, sign: float, *, skewed: bool) -> Floats:
+    """Each arm's chance of being best, then its expected distance from the best.
+
+    Arrays are shaped (arms, rows). `sign` is −1 where the lowest mean is best.
+
+    The leader is the arm whose lower end is highest, and the grid starts there. An arm much
+    narrower than the leader can only lie at that end, where it cannot win, so a grid that
+    resolves the leader and widens away from it resolves every contender.
+    """
+    distance = arms.width * np.sqrt(2 * _DEPTH)
+    if skewed:
+        height = curve.log(arms.mode)
+
+        def drop_and_fall(distance: Floats) -> tuple[Floats, Floats]:
+            t = arms.mode + sign * _SIDES * distance
+            return height - curve.log(t), -sign * _SIDES * sum(term.slope for term in curve.at(t))
+
+        distance = reach(drop_and_fall, distance, _DEPTH)
+    lows, highs = sign * arms.mode + _SIDES * distance
+    leader = lows.argmax(0), np.arange(lows.shape[1])
+    low, high = lows[leader], highs.max(0)
+    stretch = Stretch(
+        sign * arms.mode[leader], np.minimum(arms.width[leader], 0.8), (high - low) / 9
+    )
+    first, last = stretch.position(low), stretch.position(high)
+    whole = lows > low - 0.1 * arms.width
+
+    def work(count: int, rows: Indices) -> Floats:
+        spacing = (last[rows] - first[rows]) / (count - 1)
+        t, derivative = stretch.rows(rows).points(first[rows] + spacing * np.arange(count)[:, None])
+        t, widths = sign * t[:, None], (derivative * spacing)[:, None]
+        part = curve.map(lambda values: values[..., rows])
+        mass = np.exp(np.clip(part.log(t) - arms.log_mass[:, rows], -100, 100))
+        mass *= widths / np.sqrt(2 * np.pi)
+        mass /= np.where(whole[:, rows], mass.sum(0), 1)  # makes their lower tails exact
+        above = (running_integral(count).T @ mass.reshape(count, -1)).reshape(mass.shape)
+        below = np.clip(1 - above, 1e-6, 1)
+        all_below = below.prod(1, keepdims=True)
+        wins = (mass * all_below / below).sum(0)
+        leading = leader[0][rows], np.arange(len(rows))
+        rate = part.arms[0].map(lambda values: values[:1]).at(t + part.offsets[0]).rate
+        overtaken = below[:, *leading] - all_below[:, 0]
+        means = sign * arms.arm_means[0][:, rows]
+        behind = means[leading] - means + (overtaken * (rate * widths)[:, 0]).sum(0)
+        return np.stack([wins / wins.sum(0), behind])
+
+    step = 0.62 / np.log(len(lows)) ** 0.5  # the highest of many is narrower than each
+    return in_blocks(work, node_count((last - first) / step), lambda count: count * len(lows))

@@ -1,0 +1,190 @@
+"""A posterior's summaries, on the scale of the likelihood's means."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from liftwatch.analysis.engine.best import best_of
+from liftwatch.analysis.engine.centre import Components, baseline_of_pairs, components
+from liftwatch.analysis.engine.curves import Curve, Integral
+from liftwatch.analysis.engine.intervals import circle, interval_ends, lattice, share_above
+from liftwatch.analysis.engine.likelihoods import LOGISTIC, Likelihood
+from liftwatch.analysis.engine.pairs import Pairs, Table, tabulate
+from liftwatch.analysis.engine.quadrature import Indices, in_blocks, normalised
+from liftwatch.analysis.priors import Prior
+from liftwatch.analysis.totals import Floats
+
+_FLAT_SD = 1e6  # leaves the arms independent
+_MANY = 99.7  # from this many converters on, an arm's likelihood has nearly normal tails
+_NEGLIGIBLE = 1e-7
+
+
+@dataclass(frozen=True)
+class Question:
+    prior: Prior | None
+    """None where the arms are independent, and their priors are part of their likelihoods."""
+    sign: float
+    """1 if higher is better, −1 if lower is."""
+    intervals: bool = False
+    margin: float | None = None
+    """If given, `prob` is the chance of being no worse than the control by this fraction."""
+
+
+class Summary(NamedTuple):
+    """Each shaped (arms, looks). The control's row compares it with itself."""
+
+    mean: Floats
+    deviation: Floats
+    """Of the control's θ, in every row."""
+    diff: Floats
+    prob: Floats
+    loss: Floats
+    low: Floats
+    high: Floats
+    diff_low: Floats
+    diff_high: Floats
+    prob_best: Floats
+    regret: Floats
+
+
+def summarise(arms: Likelihood, origin: Floats, question: Question) -> Floats:
+    """The fields of `Summary`, stacked, for `arms` shaped (arms, 1, looks).
+
+    Lifts are relative to the control's mean plus `origin`.
+    """
+    count = len(arms.x)
+    scales = len(question.prior.sd) if question.prior else 1
+
+    def work(skewed: int, looks: Indices) -> Floats:
+        solve = _two_arms if count == 2 else _many_arms
+        return np.stack(solve(arms.rows(looks), origin[looks], question, bool(skewed)))
+
+    cells = count * scales * (3 if count > 2 and question.prior else 1)
+    return in_blocks(work, _skewed(arms, origin), lambda _: 2 * cells)
+
+
+def evidence(arms: Likelihood, sd: Floats) -> Floats:
+    """The log marginal likelihood under each scale, shaped (scales, looks)."""
+
+    def work(skewed: int, looks: Indices) -> Floats:
+        return _components(arms.rows(looks), sd[:, None], bool(skewed)).log_evidence
+
+    kinds = _skewed(arms, np.ones(1))
+    return in_blocks(work, kinds, lambda _: 5 * len(arms.x) * len(sd))
+
+
+def _skewed(arms: Likelihood, origin: Floats) -> NDArray[np.bool_]:
+    """The looks where some arm is known so roughly that it, or its lift, is far from normal."""
+    precision = arms.at(arms.peak).curvature[:, 0]
+    if not arms.BENDS:
+        precision = precision * np.minimum((arms.peak[0] + origin) ** 2, 1)
+    skewed: NDArray[np.bool_] = precision.min(0) < _MANY
+    return skewed
+
+
+def _components(arms: Likelihood, sd: Floats, skewed: bool) -> Components:
+    return components(arms, sd, nodes=9 if skewed else 5)
+
+
+def _scales(prior: Prior | None) -> tuple[Floats, Floats]:
+    sd, weights = (prior.sd, prior.weights) if prior else ((_FLAT_SD,), (1.0,))
+    return np.array(sd)[:, None], np.log(np.maximum(weights, 1e-300))[:, None]
+
+
+def _two_arms(arms: Likelihood, origin: Floats, question: Question, skewed: bool) -> Summary:
+    pairs = Pairs(arms, *_scales(question.prior), [LOGISTIC] if question.prior else [])
+    means = None if question.prior else (arms.x / arms.n)[:, 0]
+    summary = _against_control(pairs, origin, question, skewed, means)
+    loss = summary.loss[1]
+    regret = np.stack([loss + question.sign * summary.diff[1], loss])
+    return summary._replace(
+        prob_best=np.stack([1 - summary.prob[1], summary.prob[1]]), regret=regret
+    )
+
+
+def _many_arms(arms: Likelihood, origin: Floats, question: Question, skewed: bool) -> Summary:
+    sd, log_weights = _scales(question.prior)
+    treatments = len(arms.x) - 1
+    pairs = Pairs(arms.map(_beside_control), sd, log_weights, [])
+    if question.prior is None:
+        curve = Curve([arms.map(lambda values: values[:, None])], [np.zeros(())], [])
+        integral = curve.expand(curve.arms[0].peak)
+        curve.refine(integral, 17)
+        integral = replace(integral, arm_means=[(arms.x / arms.n)[:, None]])
+        weights = np.ones(integral.mode.shape[1:])
+    else:
+        parts = _components(arms, sd, skewed)
+        of_scales, _ = normalised(log_weights + parts.log_evidence, axis=0)
+        curve, integral, weights = parts.curve, parts.arms, parts.weights * of_scales
+        baseline = [prior.map(np.hstack) for prior in baseline_of_pairs(parts)]
+        pairs = Pairs(pairs.arms, sd, np.tile(np.log(of_scales), treatments), baseline, True)
+    means = (weights * integral.arm_means[0]).sum((1, 2))
+    summary = _against_control(pairs, origin, question, skewed, means)
+    prob_best, regret = _best(curve, integral, weights, question.sign, skewed)
+    return summary._replace(prob_best=prob_best, regret=regret)
+
+
+def _beside_control(values: Floats) -> Floats:
+    """From (arms, 1, looks) to (2, 1, treatments × looks)."""
+    return np.stack([np.tile(values[0], len(values) - 1), values[1:].reshape(1, -1)])
+
+
+def _best(curve: Curve, arms: Integral, weights: Floats, sign: float, skewed: bool) -> Floats:
+    """`best_of`, averaged over the components that matter."""
+    kept = weights > _NEGLIGIBLE
+
+    def flat(values: Floats) -> Floats:
+        leading = len(values) if values.ndim == 4 else 1
+        return np.broadcast_to(values, (leading, *weights.shape))[:, kept]
+
+    each = np.zeros((2, *arms.mode.shape))
+    each[:, :, kept] = best_of(curve.map(flat), arms.map(flat), sign, skewed=skewed)
+    averaged: Floats = (each * weights).sum((2, 3)) / (weights * kept).sum((0, 1))
+    return averaged
+
+
+def _against_control(
+    pairs: Pairs, origin: Floats, question: Question, skewed: bool, means: Floats | None
+) -> Summary:
+    """All but `prob_best` and `regret`. `means` are the arms' expected means, where known."""
+    looks, sign, margin = len(origin), question.sign, question.margin
+    origin = np.resize(origin, pairs.arms.x.shape[-1])
+
+    def read(table: Table, rows: Indices) -> Floats:
+        control, treatment = (table.given_delta(each) for each in table.beta.arm_means)
+        lower, higher = table.split_at_zero(1.0)
+        if margin is not None:
+            higher = share_above(table, pairs.arms, origin[rows], -sign * margin)
+            lower = 1 - higher
+        ends = np.full((4, len(rows)), np.nan)
+        if question.intervals:
+            points = lattice(24, hole=1.4) if skewed else circle()
+            ends = interval_ends(table, points, pairs.arms, origin[rows])
+        return np.stack(
+            [
+                (table.mass * control).sum(0),
+                np.zeros(len(rows)) if pairs.arms.BENDS else _control_deviation(table),
+                higher if sign > 0 else lower,
+                *table.split_at_zero(treatment - control),
+                *ends,
+            ]
+        )
+
+    step = 0.1 if margin is not None else 0.45 if pairs.among_others else 0.4
+    columns = tabulate(pairs, read, skewed=skewed, step=step)
+    columns = np.pad(columns.reshape(len(columns), -1, looks), [(0, 0), (1, 0), (0, 0)], "edge")
+    control, deviation, prob, down, up, *ends = columns
+    diff = (down + up) * [[0], [1]] if means is None else means - means[0]
+    # The smaller side keeps its relative accuracy; the other follows from the difference.
+    loss = np.maximum(np.minimum(-down, up), 0) + np.maximum(-sign * diff, 0)
+    mean = control + diff if means is None else means
+    return Summary(mean, deviation, diff, np.clip(prob, 0, 1), loss, *ends, prob, loss)
+
+
+def _control_deviation(table: Table) -> Floats:
+    theta = table.beta.mean - table.delta[:, None] / 2
+    theta = theta - (table.mass * table.given_delta(theta)).sum(0)
+    variance = table.mass * table.given_delta(theta * theta + table.beta.variance)
+    return np.sqrt(variance.sum(0))
