@@ -1,0 +1,117 @@
+"""`liftwatch compare`: one look from counts, with no project."""
+
+import json
+import re
+from string import ascii_uppercase
+from typing import get_args
+
+import click
+
+from liftwatch.analysis.design import MAX_ARMS, Better, Model
+from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior, beta_from_setting
+from liftwatch.commands._options import json_option, prior_option
+
+_MAX_UNITS = 1e12
+_COUNT = r"\s*([0-9]{1,3}(?:[,_][0-9]{3}){1,6}|[0-9]{1,21}|[0-9]{1,3}[eE][0-9]{1,2})\s*"
+_ARM = re.compile(rf"(?:(.+)=)?{_COUNT}/{_COUNT}")
+
+
+@click.command()
+@click.argument("arms", nargs=-1, required=True, metavar="CONVERTERS/UNITS...")
+@click.option(
+    "--margin",
+    default="5%",
+    show_default=True,
+    help="Also give each treatment's chance of being no more than this much worse.",
+)
+@prior_option
+@click.option(
+    "--conjugate-prior",
+    default="uniform",
+    show_default=True,
+    metavar="BETA",
+    help="uniform, jeffreys, or A,B for Beta(A, B).",
+)
+@click.option(
+    "--better",
+    type=click.Choice(get_args(Better)),
+    default="higher",
+    show_default=True,
+    help="Which direction is good.",
+)
+@json_option
+def compare(
+    arms: tuple[str, ...],
+    margin: str,
+    prior: Prior | None,
+    conjugate_prior: str,
+    better: Better,
+    as_json: bool,
+) -> None:
+    """Compare conversion counts, with no project.
+
+    Give each arm as converters/units, the control first. Shows the shrunk, conjugate and
+    naive estimates beside the z, t, χ², G and Fisher tests.
+
+    \b
+    Examples:
+      liftwatch compare 245/518 240/482
+      liftwatch compare old=50/10000 red=70/10000 blue=62/10000 --margin 2%
+      liftwatch compare 130/4000 98/4000 --better lower --prior 'sd = 0.1' --json
+    """
+    from liftwatch.comparison import Comparison
+
+    model = Model("conversion", prior or DEFAULT_PRIOR, _read_beta(conjugate_prior), better)
+    comparison = Comparison.of(_read_arms(arms), model, _read_margin(margin))
+    click.echo(json.dumps(comparison.rows(), indent=2) if as_json else comparison.text())
+    if warning := comparison.split_warning():
+        click.echo(f"\nWarning: {warning}", err=True)
+
+
+def _read_arms(texts: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    if not 2 <= len(texts) <= MAX_ARMS:
+        raise UsageError(
+            f"give 2 to {MAX_ARMS} arms, the control first, as in: "
+            "liftwatch compare 245/518 240/482"
+        )
+    letters = [*ascii_uppercase, *(f"A{letter}" for letter in ascii_uppercase)]
+    arms = {}
+    for letter, text in zip(letters, texts, strict=False):
+        if not (match := _ARM.fullmatch(text)):
+            raise UsageError(
+                f"{text!r} is not converters/units. Write two whole numbers, as in 245/518, "
+                "1,139/24,600 or new=240/482."
+            )
+        name = (match[1] or letter).strip()
+        converters, units = (float(count.replace(",", "")) for count in match.group(2, 3))
+        if converters > units:
+            raise UsageError(f"{text!r} has more converters than units. Converters come first.")
+        if not 1 <= units <= _MAX_UNITS:
+            raise UsageError(f"{text!r}: an arm needs from 1 to {_MAX_UNITS:,.0f} units.")
+        if name in arms:
+            raise UsageError(f"two arms are called {name!r}. Give each a name of its own.")
+        arms[name] = converters, units
+    return arms
+
+
+def _read_margin(text: str) -> float:
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", text)
+    if not match or (margin := float(match[1]) / (100 if match[2] else 1)) >= 1:
+        raise UsageError(
+            f"--margin is a share of the control's rate, from 0 to under 100%, not {text!r}. "
+            "Write 5% or 0.05."
+        )
+    return margin
+
+
+def _read_beta(text: str) -> tuple[float, float]:
+    if text.isalpha():
+        return beta_from_setting(text.lower())
+    try:
+        setting = [float(part) for part in text.strip("[]() ").split(",")]
+    except ValueError:
+        raise UsageError(
+            f"--conjugate-prior is uniform, jeffreys or two numbers such as 2,40, not {text!r}."
+        ) from None
+    return beta_from_setting(setting)
