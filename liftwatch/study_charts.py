@@ -118,13 +118,15 @@ def errors(filtered: Sequence[Errors]) -> alt.ConcatChart:
         )
         title = alt.Title(f"{each.kept} ({each.share:.0%})", subtitle=ratios)
         panels.append(panel.properties(width=270, height=240, title=title))
-    return _figure(
+    figure = _figure(
         panels,
         3,
         "Shrinking trades a bias toward zero for less error",
         "Final estimates of many revenue experiments, and their mean squared error. "
         "Dashed: the true difference.",
-    ).resolve_scale(y="shared")
+    )
+    figure.resolve = alt.Resolve(scale={"y": "shared"})
+    return figure
 
 
 def _curse_panel(curse: Curse) -> Any:
@@ -140,10 +142,10 @@ def _curse_panel(curse: Curse) -> Any:
         .mark_bar(binSpacing=0)
         .encode(
             alt.X("low:Q", bin="binned", title="observed difference in conversion")
-            .axis(format=".1%", values=[step / 1000 for step in range(-3, 6)])
+            .axis(format=".1%", values=[step / 1000 for step in range(-2, 6, 2)])
             .scale(domain=[-0.0037, 0.0057]),
             alt.X2("high:Q"),
-            alt.Y("share:Q", title="share of experiments").axis(format="%"),
+            alt.Y("share:Q", title="share of experiments").axis(format="%").scale(domainMax=0.05),
             alt.Color("group:N", title=None).scale(domain=list(groups), range=[_BLUE, _GREY]),
         )
     )
@@ -178,7 +180,7 @@ def _colour(estimates: list[str], field: str = "estimate") -> alt.Color:
     return alt.Color(f"{field}:N", legend=legend).scale(domain=estimates, range=colours)
 
 
-def _upright(at: float, **style: Any) -> alt.Chart:
+def _upright(at: float, **style: Any) -> Any:
     return alt.Chart(pl.DataFrame({"low": [at]})).mark_rule(**style).encode(x="low:Q")
 
 

@@ -49,7 +49,7 @@ def study(name: str | None, output: Path | None, seed: int, prior: Prior | None)
     if prior and name == "p-values":
         raise UsageError("p-values uses the conjugate estimate, which --prior does not change.")
     output = output or Path(f"{name}.png")
-    if output.suffix.lower() not in _FORMATS:
+    if output.suffix not in _FORMATS:
         raise UsageError(f"--output must end in .png, .svg or .pdf, not {output.name!r}.")
     if not output.parent.is_dir():
         raise UsageError(f"--output: there is no folder {output.parent}. Make it first.")
@@ -83,5 +83,5 @@ def _run(name: str, output: Path, seed: int, prior: Prior | None) -> None:
             errors = studies.revenue_errors(rng, priors)
             text, chart = tables.errors(errors), charts.errors(errors)
     click.echo(text)
-    chart.save(output, format=output.suffix.lower()[1:], scale_factor=2)
+    chart.save(output, scale_factor=2 if output.suffix == ".png" else 1)
     click.echo(f"\nSaved the picture as {output}", err=True)
