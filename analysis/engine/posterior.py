@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from liftwatch.analysis.engine.best import best_of
 from liftwatch.analysis.engine.centre import Components, baseline_of_pairs, components
 from liftwatch.analysis.engine.curves import Curve, Integral
-from liftwatch.analysis.engine.intervals import circle, interval_ends, lattice, share_above
+from liftwatch.analysis.engine.intervals import Plane, interval_ends, share_above
 from liftwatch.analysis.engine.likelihoods import LOGISTIC, Likelihood
 from liftwatch.analysis.engine.pairs import Pairs, Table, tabulate
 from liftwatch.analysis.engine.quadrature import Indices, in_blocks, normalised
@@ -156,12 +156,11 @@ def _against_control(
         control, treatment = (table.given_delta(each) for each in table.beta.arm_means)
         lower, higher = table.split_at_zero(1.0)
         if margin is not None:
-            higher = share_above(table, pairs.arms, origin[rows], -sign * margin)
+            higher = share_above(Plane.of(table, pairs.arms, origin[rows]), -sign * margin)
             lower = 1 - higher
         ends = np.full((4, len(rows)), np.nan)
         if question.intervals:
-            points = lattice(24, hole=1.4) if skewed else circle()
-            ends = interval_ends(table, points, pairs.arms, origin[rows])
+            ends = interval_ends(Plane.of(table, pairs.arms, origin[rows]), skewed=skewed)
         return np.stack(
             [
                 (table.mass * control).sum(0),
