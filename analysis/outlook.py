@@ -7,24 +7,22 @@ import numpy as np
 from scipy.special import logsumexp
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.design import Design, Model
+from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.estimates import Posterior, estimate_shrunk, log_evidence
-from liftwatch.analysis.totals import Enrolment, Floats, Totals
+from liftwatch.analysis.estimates import estimate_shrunk, log_evidence
+from liftwatch.analysis.forecast import time_to_verdict
+from liftwatch.analysis.totals import Enrolment, Totals
 from liftwatch.analysis.verdicts import (
     DECISIONS,
     Verdict,
     decide,
-    deciding_metrics,
     readiness,
+    shrunk_posteriors,
 )
 
 PRIOR_FACTOR = 3
-GROWTH = np.geomspace(0.02, 2000, 29)
-"""The further units that are tried, as multiples of those so far."""
 RIVAL_SCALES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 CONFLICT_ODDS = 100
-SECONDS_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,10 @@ class Outlook:
 def outlook(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Outlook:
     """The inputs hold one look."""
     ready = readiness(design, enrolment, totals[design.primary])
-    posteriors = _posteriors(design, totals)
+    posteriors = shrunk_posteriors(design, totals)
     now = decide(design, ready, posteriors)
     wider, narrower = (
-        decide(design, ready, _posteriors(design, totals, factor))
+        decide(design, ready, shrunk_posteriors(_with_priors_scaled(design, factor), totals))
         for factor in (PRIOR_FACTOR, 1 / PRIOR_FACTOR)
     )
     verdict = Verdict(now.verdict[0])
@@ -52,7 +50,7 @@ def outlook(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) 
     if verdict in DECISIONS:
         units, days = 0, 0.0
     elif verdict != Verdict.INVALID:
-        units, days = _time_to_verdict(design, enrolment, totals, posteriors)
+        units, days = time_to_verdict(design, enrolment, totals, posteriors)
     return Outlook(
         units_to_verdict=units,
         days_to_verdict=days,
@@ -69,82 +67,21 @@ def outlook(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) 
 
 def check_rule(design: Design) -> None:
     """Refuses a `max_risk` that would be met before any data had arrived."""
-    model = design.models[design.primary]
-    risk = risk_without_data(model)
+    nothing = Totals.from_counts([[0, 0]], [[0, 0]])
+    risk = estimate_shrunk(nothing, design.models[design.primary], intervals=False).risk.item()
     if risk <= design.rule.max_risk:
+        # A quarter, as the default `max_risk` is of a conversion's risk under the default prior.
         raise UsageError(
             f"rule.max_risk = {design.rule.max_risk:g} is met with no data at all: the prior of "
             f"{design.primary} alone puts the risk at {wording.risk(risk)}. "
-            f"Set max_risk = {suited_max_risk(model):g}, or widen the prior."
+            f"Set max_risk = {risk / 4:.2g}, or widen the prior."
         )
 
 
-def risk_without_data(model: Model) -> float:
-    """The prior's own `risk`. An empty metric has no unit, so a conversion stands in for it."""
-    nothing = Totals.from_counts([[0, 0]], [[0, 0]])
-    posterior = estimate_shrunk(nothing, replace(model, type="conversion"), intervals=False)
-    return float(posterior.risk[0, 0])
-
-
-def suited_max_risk(model: Model) -> float:
-    """A quarter of the prior's own risk, as the default `max_risk` is of the default prior's."""
-    return float(f"{risk_without_data(model) / 4:.2g}")
-
-
-def _posteriors(
-    design: Design, totals: Mapping[str, Totals], factor: float = 1
-) -> dict[str, Posterior]:
-    models = {metric: design.models[metric] for metric in deciding_metrics(design)}
-    return {
-        metric: estimate_shrunk(
-            totals[metric], replace(model, prior=model.prior.scaled(factor)), intervals=False
-        )
-        for metric, model in models.items()
-    }
-
-
-def _time_to_verdict(
-    design: Design,
-    enrolment: Enrolment,
-    totals: Mapping[str, Totals],
-    posteriors: Mapping[str, Posterior],
-) -> tuple[int | None, float | None]:
-    """Until the rule decides, if units keep their pace and the shrunk differences are true."""
-    if not totals[design.primary].converters.any():
-        return None, None
-    elapsed = 0.0 if enrolment.elapsed is None else float(np.nan_to_num(enrolment.elapsed[0]))
-    growth = GROWTH
-    if 0 < elapsed < (minimum := design.rule.min_duration.total_seconds()):
-        growth = np.sort(np.append(growth, (minimum + 1e-3) / elapsed - 1))
-    added = np.outer(growth * enrolment.units.sum(), design.shares)
-    # The future units follow the plan, so only they are put to the sample-ratio test.
-    future = Enrolment(added, np.zeros_like(growth), elapsed * (1 + growth) if elapsed else None)
-    grown = {
-        metric: _grown(totals[metric], design.models[metric], posterior, added)
-        for metric, posterior in posteriors.items()
-    }
-    ready = readiness(design, future, grown[design.primary])
-    decided = np.isin(decide(design, ready, _posteriors(design, grown)).verdict, DECISIONS)
-    if not decided.any():
-        return None, None
-    first = decided.argmax()
-    units = max(1, round(float(f"{added[first].sum():.2g}")))
-    return units, float(growth[first] * elapsed / SECONDS_A_DAY) if elapsed else None
-
-
-def _grown(totals: Totals, model: Model, posterior: Posterior, added: Floats) -> Totals:
-    """The totals after `added` more units, shaped (futures, arms), at the shrunk means."""
-    units = max(totals.n.sum(), 1)
-    diff = np.append(0, np.nan_to_num(posterior.diff[0]))
-    mean = (totals.total.sum() - totals.n[0] @ diff) / units + diff
-    if model.type == "conversion":
-        return Totals.from_counts(totals.n + added, totals.total + added * mean.clip(0, 1))
-    return Totals(
-        n=totals.n + added,
-        converters=totals.converters + added * totals.converters.sum() / units,
-        total=totals.total + added * mean,
-        m2=totals.m2 + added * totals.m2.sum() / units,
-        absolute=totals.absolute + added * np.maximum(totals.absolute.sum() / units, abs(mean)),
+def _with_priors_scaled(design: Design, factor: float) -> Design:
+    models = design.models.items()
+    return replace(
+        design, models={name: replace(m, prior=m.prior.scaled(factor)) for name, m in models}
     )
 
 

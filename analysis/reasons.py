@@ -203,7 +203,7 @@ def _continue(looks: _Looks) -> pl.Expr:
     level = say(
         "The arms look as good as equal on {}, but {}.", looks.design.primary, _too_soon(looks)
     )
-    control_leads = (looks.primary.prob[looks.rows] < 0.5).all(axis=1)
+    control_leads = np.all(looks.primary.prob[looks.rows] < 0.5, axis=1)
     return when(
         looks.checks.equivalent[looks.rows] & ~convincing,
         level,
@@ -248,7 +248,7 @@ def _missing_to_keep(looks: _Looks) -> pl.Expr:
     risky = _too_risky(looks, f"keeping {looks.control}", looks.primary.regret[looks.rows, 0])
     missing = join(
         "; ",
-        when(~looks.checks.likely_worse[looks.rows].all(axis=1), possible),
+        when(~np.all(looks.checks.likely_worse[looks.rows], axis=1), possible),
         when(~looks.checks.control_low_risk[looks.rows], risky),
     )
     return say("{} leads on {}, but not clearly: {}.", looks.control, looks.design.primary, missing)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwatch.analysis.design import Design
-from liftwatch.analysis.estimates import Posterior
+from liftwatch.analysis.estimates import Posterior, estimate_shrunk
 from liftwatch.analysis.sample_ratio import sample_ratio_p
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 from liftwatch.analysis.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
@@ -87,6 +87,14 @@ class Verdicts:
 def deciding_metrics(design: Design) -> list[str]:
     """The metrics whose posteriors `decide` needs."""
     return list(dict.fromkeys((design.primary, *design.guardrails)))
+
+
+def shrunk_posteriors(design: Design, totals: Mapping[str, Totals]) -> dict[str, Posterior]:
+    """No more than `decide` needs."""
+    return {
+        metric: estimate_shrunk(totals[metric], design.models[metric], intervals=False)
+        for metric in deciding_metrics(design)
+    }
 
 
 def readiness(design: Design, enrolment: Enrolment, primary: Totals) -> Readiness:

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from rule_cases import counts, experiment, values
+
+from liftwatch.analysis.confidence_sequence import confidence_sequence
+from liftwatch.analysis.design import Model
+from liftwatch.analysis.estimates import estimate_naive
+from liftwatch.analysis.simulation import Baseline, Setting, draw_looks, means_with_lift
+
+
+def test_the_difference_has_the_published_radius():
+    sequence = confidence_sequence(counts("500/10000 600/10000"), "conversion")
+    t, alpha = 20_000, 0.05
+    rho2 = (-2 * np.log(alpha) + np.log(-2 * np.log(alpha) + 1)) / t
+    sigma = np.sqrt(t * (0.05 * 0.95 + 0.06 * 0.94) / 9999)
+    radius = sigma * np.sqrt(
+        2 * (t * rho2 + 1) / (t**2 * rho2) * np.log(np.sqrt(t * rho2 + 1) / alpha)
+    )
+    assert sequence.diff_low[0, 0] == pytest.approx(0.01 - radius)
+    assert sequence.diff_high[0, 0] == pytest.approx(0.01 + radius)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_lift_holds_every_ratio_that_the_difference_cannot_reject(sign):
+    random = np.random.default_rng(0)
+    control, treatment = sign * random.normal(2, 5, 900), sign * random.normal(3, 8, 700)
+    sequence = confidence_sequence(values(control, treatment), "mean")
+    at_low = confidence_sequence(values(control * (1 + sign * sequence.low[0]), treatment), "mean")
+    at_high = confidence_sequence(
+        values(control * (1 + sign * sequence.high[0]), treatment), "mean"
+    )
+    assert at_low.diff_low[0, 0] == pytest.approx(0, abs=1e-9)
+    assert at_high.diff_high[0, 0] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("look", ["0/0 0/0", "0/999 0/999", "90/9000 3/1000", "998/1000 990/1000"])
+def test_there_are_no_bounds_from_too_few_converters(look):
+    sequence = confidence_sequence(counts(look), "conversion")
+    assert np.isnan(list(sequence.columns().values())).all()
+
+
+def test_a_baseline_near_zero_bounds_the_difference_but_not_the_lift():
+    sequence = confidence_sequence(values([-1, 1.01] * 100, [-1, 2] * 100), "mean")
+    assert np.isnan([sequence.low, sequence.high]).all()
+    assert sequence.diff_low < 0.495 < sequence.diff_high
+
+
+@pytest.mark.parametrize(
+    ("type", "baseline", "shares"),
+    [
+        ("conversion", Baseline(0.05), (0.5, 0.5)),
+        ("conversion", Baseline(0.005), (0.9, 0.1)),
+        ("revenue", Baseline(0.03, 1.0), (0.5, 0.5)),
+    ],
+)
+def test_it_holds_the_truth_at_all_looks_where_fixed_intervals_do_not(type, baseline, shares):
+    design, *_ = experiment("0/0 0/0", shares=shares, model=Model(type))
+    setting = Setting(design, {"bought": baseline}, runs=1000)
+    missed = np.zeros((3, setting.runs), bool)
+    for block in draw_looks(setting, means_with_lift(setting, 0.1), np.random.default_rng(2)):
+        sequence = confidence_sequence(block.totals["bought"], type)
+        naive = estimate_naive(block.totals["bought"], Model(type))
+        diff = 0.1 * baseline.rate
+        misses = [
+            (sequence.low > 0.1) | (sequence.high < 0.1),
+            (sequence.diff_low > diff) | (sequence.diff_high < diff),
+            (naive.low > 0.1) | (naive.high < 0.1),
+        ]
+        missed |= np.reshape(misses, (3, setting.runs, -1)).any(axis=2)
+    assert np.isfinite(sequence.low).mean() > 0.99
+    of_lift, of_diff, of_naive = missed.mean(axis=1)
+    assert max(of_lift, of_diff) <= 0.05 < 0.25 < of_naive

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from liftwatch.cli import main
+
+SMALL = ["--runs", "60", "--units", "8,000"]
+
+
+def plan(*arguments):
+    return CliRunner().invoke(main, ["plan", *arguments], catch_exceptions=False)
+
+
+def as_json(*arguments):
+    result = plan(*arguments, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def test_it_prints_three_scenarios_beside_two_other_rules():
+    result = plan("--baseline", "20%", "--traffic", "1000", "--false-ships", "20%", *SMALL)
+    assert (result.exit_code, result.stderr) == (0, "")
+    for part in ("A/A", "+10.0%", "from the prior", "z-test", "flat prior", "days", "min_chance ="):
+        assert part in result.stdout
+
+
+def test_the_same_seed_gives_the_same_plan():
+    first = as_json("--baseline", "0.2", *SMALL)
+    assert first == as_json("--baseline", "20%", *SMALL)
+    assert first["scenarios"] != as_json("--baseline", "20%", "--seed", "1", *SMALL)["scenarios"]
+    for rules in first["scenarios"].values():
+        for outcome in rules.values():
+            endings = ("ship", "keep_control", "tie", "invalid", "undecided")
+            assert sum(outcome[ending]["value"] for ending in endings) == pytest.approx(1)
+
+
+def test_options_reach_the_simulation():
+    seen = as_json(
+        *("--baseline", "30%", "--order-variation", "0.8", "--split", "2,1,1", "--lift", "90%"),
+        *("--traffic", "2000", "--days", "4", "--min-duration", "3d", "--max-risk", "0.5%"),
+        *("--prior", "sd = 0.2", "--runs", "20"),
+    )
+    setting, lifted = seen["setting"], seen["scenarios"]["lift"]["shrunk"]
+    assert (setting["type"], setting["shares"]) == ("revenue", [0.5, 0.25, 0.25])
+    assert (setting["looks"], setting["prior"]["sd"]) == (8, [0.2])
+    assert setting["rule"]["max_risk"] == 0.005
+    assert (lifted["ship"]["value"], lifted["days"]["value"]) == (1, 3)
+
+
+def test_a_long_horizon_looks_less_often_and_says_so():
+    seen = as_json("--baseline", "5%", "--units", "1e9", "--runs", "2")
+    assert seen["setting"]["looks"] == 250
+    assert any("--look-every 1000" in note for note in seen["notes"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ("--baseline 5", "Write 5% or 0.05"),
+        ("--baseline nan", "not a number"),
+        ("--runs 10", "--baseline 5%"),
+        ("--baseline 5% --runs 2.5", "whole number"),
+        ("--baseline 5% --runs 1e9", "over the limit"),
+        ("--baseline 5% --units 1e9 --look-every 1", "over the limit"),
+        ("--baseline 5% --arms 51", "--arms"),
+        ("--baseline 5% --days 7", "needs --traffic"),
+        ("--baseline 5% --days 7 --units 9 --traffic 5", "Give one"),
+        ("--baseline 5% --split 1,0", "--split takes"),
+        ("--baseline 5% --split 1,1 --arms 3", "has 2 parts"),
+        ("--baseline 5% --min-duration soon", "7d"),
+        ("--baseline 5% --prior sd=0.001", "no data"),
+        ("--baseline 95% --lift 10%", "past 100%"),
+    ],
+)
+def test_bad_options_get_a_message(arguments, phrase):
+    result = plan(*arguments.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert phrase in result.stderr
