@@ -4,20 +4,20 @@ import numpy as np
 
 from liftwatch.analysis.engine.curves import Curve, Integral
 from liftwatch.analysis.engine.quadrature import (
+    SIDES,
     Indices,
     Stretch,
     in_blocks,
-    node_count,
     reach,
+    rounded_up,
     running_integral,
 )
 from liftwatch.analysis.totals import Floats
 
 _DEPTH = 12.5  # five standard deviations of a normal
-_SIDES = np.array([-1.0, 1.0])[:, None, None]
 
 
-def best_of(curve: Curve, arms: Integral, sign: float, *, skewed: bool) -> Floats:
+def best_of(curve: Curve, arms: Integral, sign: float) -> Floats:
     """Each arm's chance of being best, then its expected distance from the best.
 
     Arrays are shaped (arms, rows). `sign` is −1 where the lowest mean is best.
@@ -26,16 +26,7 @@ def best_of(curve: Curve, arms: Integral, sign: float, *, skewed: bool) -> Float
     narrower than the leader can only lie at that end, where it cannot win, so a grid that
     resolves the leader and widens away from it resolves every contender.
     """
-    distance = arms.width * np.sqrt(2 * _DEPTH)
-    if skewed:
-        height = curve.log(arms.mode)
-
-        def drop_and_fall(distance: Floats) -> tuple[Floats, Floats]:
-            t = arms.mode + sign * _SIDES * distance
-            return height - curve.log(t), -sign * _SIDES * sum(term.slope for term in curve.at(t))
-
-        distance = reach(drop_and_fall, distance, _DEPTH)
-    lows, highs = sign * arms.mode + _SIDES * distance
+    lows, highs = _ends(curve, arms, sign)
     leader = lows.argmax(0), np.arange(lows.shape[1])
     low, high = lows[leader], highs.max(0)
     stretch = Stretch(
@@ -64,4 +55,21 @@ def best_of(curve: Curve, arms: Integral, sign: float, *, skewed: bool) -> Float
         return np.stack([wins / wins.sum(0), behind])
 
     step = 0.62 / np.log(len(lows)) ** 0.5  # the highest of many is narrower than each
-    return in_blocks(work, node_count((last - first) / step), lambda count: count * len(lows))
+    return in_blocks(work, rounded_up((last - first) / step), lambda count: count * len(lows))
+
+
+def _ends(curve: Curve, arms: Integral, sign: float) -> Floats:
+    """Where each arm's density has all but vanished, below and above."""
+    distance = np.repeat([arms.width * np.sqrt(2 * _DEPTH)], 2, axis=0)
+    rows = np.flatnonzero(np.abs(arms.skew).max(0) + arms.width.max(0) / 4 > 0.1)
+    curve, mode = curve.map(lambda values: values[..., rows]), arms.mode[:, rows]
+    height = curve.log(mode)
+
+    def drop_and_fall(distance: Floats) -> tuple[Floats, Floats]:
+        t = mode + sign * SIDES * distance
+        return height - curve.log(t), -sign * SIDES * sum(term.slope for term in curve.at(t))
+
+    if len(rows):
+        distance[..., rows] = reach(drop_and_fall, distance[..., rows], _DEPTH)
+    ends: Floats = sign * arms.mode + SIDES * distance
+    return ends

@@ -6,7 +6,6 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-from numpy.typing import NDArray
 
 from liftwatch.analysis.engine.likelihoods import Likelihood, Local
 from liftwatch.analysis.engine.quadrature import MAX_STEPS, damped, normalised, skewed_hermite
@@ -58,13 +57,15 @@ class Curve:
             [prior.map(change) for prior in self.priors],
         )
 
-    def climb(self, t: Floats) -> tuple[Floats, list[Local], Floats, Floats]:
+    def climb(
+        self, t: Floats, *, roughly: bool = False
+    ) -> tuple[Floats, list[Local], Floats, Floats]:
         """A point just short of the mode; there, the terms, the step left and the variance."""
         for _ in range(MAX_STEPS):
             terms = self.at(t)
             variance = 1 / reduce(add, (term.curvature for term in terms))
             step = reduce(add, (term.slope for term in terms)) * variance
-            far = step * step > np.minimum(1e-3 * variance, 1e-4)
+            far = step * step > (0.04 if roughly else np.minimum(1e-3 * variance, 1e-4))
             if not far.any():
                 break
             t = t + far * step * damped(np.abs(step))
@@ -102,16 +103,11 @@ class Curve:
             ],
         )
 
-    def refine(
-        self, integral: Integral, nodes: int, wanted: NDArray[np.bool_] | bool = True
-    ) -> bool:
-        """Redoes by quadrature, in place, each wanted curve that is too wide for the expansion.
-
-        Returns whether there was any.
-        """
-        where = np.nonzero((integral.width > _EXPANSION_LIMIT**0.5) & wanted)
+    def refine(self, integral: Integral, nodes: int) -> None:
+        """Redoes by quadrature, in place, each curve that is too wide for the expansion."""
+        where = np.nonzero(integral.width > _EXPANSION_LIMIT**0.5)
         if not len(where[0]):
-            return False
+            return
 
         def chosen(values: Floats) -> Floats:
             return np.broadcast_to(values, integral.mode.shape)[where]
@@ -131,7 +127,6 @@ class Curve:
         integral.skew[where] = (squares * z).sum(0) / variance**1.5
         for means, (arm, theta) in zip(integral.arm_means, curve._terms(t), strict=False):
             means[where] = (weights * arm.mean(theta)).sum(0)
-        return True
 
     def _spread(self, mode: Floats, width: Floats) -> Floats:
         """How far from normal the curve is: only terms that bend give it exponential tails."""

@@ -43,7 +43,10 @@ class Plane:
         score = ndtri(np.maximum.accumulate(np.clip(below, 1e-12, 1 - 1e-12)))
         slope = np.exp(score * score / -2) * table.spacing / (np.sqrt(2 * np.pi) * table.mass)
         score[0], score[-1] = -9, 9
-        columns = [score, table.delta, slope, *_beta_moments(table)]
+        mean, variance, third = table.beta
+        variance = np.maximum(variance, 1e-100)
+        deviation = np.sqrt(variance)
+        columns = [score, table.delta, slope, mean, deviation, third / (variance * deviation)]
         return cls(np.stack([column.T for column in columns]), link, origin)
 
     def rows(self, index: Indices) -> "Plane":
@@ -150,19 +153,6 @@ def _inserted(rising: Floats, new: Floats) -> Floats:
     merged = np.concatenate([np.minimum(rising, new), new[None]])
     np.maximum(merged[1:], rising, out=merged[1:])
     return merged
-
-
-def _beta_moments(table: Table) -> tuple[Floats, Floats, Floats]:
-    """β's mean, standard deviation and skew at each δ."""
-    beta = table.beta
-    if beta.mean.shape[1] == 1:
-        return beta.mean[:, 0], np.sqrt(beta.variance[:, 0]), beta.skew[:, 0]
-    mean = table.given_delta(beta.mean)
-    apart = beta.mean - mean[:, None]
-    variance = table.given_delta(beta.variance + apart * apart)
-    third = beta.variance * (beta.skew * np.sqrt(beta.variance) + 3 * apart) + apart * apart * apart
-    deviation = np.sqrt(variance)
-    return mean, deviation, table.given_delta(third) / (variance * deviation)
 
 
 def _log_gamma(score: Floats, skew: Floats) -> Floats:

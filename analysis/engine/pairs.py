@@ -1,7 +1,8 @@
 """The posterior of two arms, tabulated over their difference δ = θ₁ − θ₀.
 
-At each δ the baseline β = (θ₀ + θ₁)/2 is integrated out. One grid serves all the scales of the
-prior, and has a node at zero, where `prob` and `risk` split.
+The baseline β = (θ₀ + θ₁)/2 is integrated out at a few values of δ. That leaves a smooth function,
+which is interpolated onto a grid fine enough for every scale of the prior. The grid has a node at
+zero, where `prob` and `risk` split.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,22 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftwatch.analysis.engine.curves import Curve, Integral
+from liftwatch.analysis.engine.curves import Curve
 from liftwatch.analysis.engine.likelihoods import Likelihood
 from liftwatch.analysis.engine.modes import joint_mode
 from liftwatch.analysis.engine.quadrature import (
+    SIDES,
     Indices,
     Stretch,
+    chebyshev_nodes,
     in_blocks,
-    node_count,
+    interpolate,
     normalised,
     reach,
+    rounded_up,
     running_integral,
 )
 from liftwatch.analysis.totals import Floats
 
-_DEPTH = 16.0  # the grid ends where the log density has dropped this far
-_SIDES = np.array([-1.0, 1.0])[:, None, None]
+_DEPTH = 17.0  # the grid ends where the log density has dropped this far
+_BEND = 6.0  # this far from the pivot, the log likelihood is close to a straight line
 
 
 @dataclass(frozen=True)
@@ -56,52 +60,53 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Table:
-    """The posterior on a grid shaped (nodes, rows)."""
+    """The posterior on a grid, each array shaped (nodes, rows)."""
 
     delta: Floats
     spacing: Floats
     zero: Indices
-    """The node where δ is zero, or the end that is nearest to it."""
+    """For each row, the node where δ is zero, or the end that is nearest to it."""
     mass: Floats
-    shares: Floats
-    """Each part's share of the mass at a node, shaped (nodes, parts, rows) like `beta`."""
-    beta: Integral
-
-    def given_delta(self, values: Floats) -> Floats:
-        """The average over the parts, which are the scales if β's prior differs by scale."""
-        return values[:, 0] if values.shape[1] == 1 else (self.shares * values).sum(1)
+    control: Floats
+    """The control's expected mean, given δ."""
+    diff: Floats
+    beta: tuple[Floats, ...]
+    """β's mean, variance and third central moment, given δ. Empty unless asked for."""
 
     def split_at_zero(self, values: Floats | float) -> tuple[Floats, Floats]:
         """E[values · (δ < 0)] and E[values · (δ > 0)]."""
-        count, weighted = len(self.mass), self.mass * values
-        below = running_integral(count).T[:, self.zero]
+        weighted, below = self.mass * values, running_integral(len(self.mass)).T[:, self.zero]
         return (below * weighted).sum(0), ((1 - below) * weighted).sum(0)
 
 
 def tabulate(
-    pairs: Pairs, read: Callable[[Table, Indices], Floats], *, skewed: bool, step: float
+    pairs: Pairs, read: Callable[[Table, Indices], Floats], *, skewed: bool, step: float, beta: bool
 ) -> Floats:
     """What `read(table, rows)` takes from the posteriors of all rows.
 
-    `skewed` says that counts are too low for normal tails. `step` is the grid's spacing, in
-    about the local standard deviation; the error of a probability is near (step/1.5)⁸.
+    `skewed` says that counts are too low for normal tails. `step` is the grid's spacing, in about
+    the local standard deviation. `beta` asks for β's moments.
     """
     peaks = _Peaks.of(pairs)
     stretch, low, high = _span(pairs, peaks, skewed)
     first, last, zero = (stretch.position(point) for point in (low, high, np.zeros(1)))
     ridge = peaks.ridge if pairs.among_others else peaks.of_likeliest(peaks.ridge)
+    nodes_a_sample = 5
+    samples = 5 + 8 * (_unbent(high, stretch.pivot) - _unbent(low, stretch.pivot))
+    counts = (last - first) / step + 2
+    counts = rounded_up(np.maximum(counts, nodes_a_sample * samples) if skewed else counts)
 
     def work(count: int, rows: Indices) -> Floats:
         spacing = (last[rows] - first[rows]) / (count - 2)
-        middle = (first[rows] + last[rows]) / 2
-        offset = np.round((zero[rows] - middle) / spacing)
+        offset = np.round((zero[rows] - (first[rows] + last[rows]) / 2) / spacing)
         u = zero[rows] + spacing * (np.arange(count)[:, None] - count // 2 - offset)
         delta, derivative = stretch.rows(rows).points(u)
         zero_node = np.clip(count // 2 + offset, 0, count - 1).astype(np.intp)
-        table = _table(pairs.rows(rows), ridge[..., rows], delta, derivative * spacing, zero_node)
-        return read(table, rows)
+        block, samples = pairs.rows(rows), count // nodes_a_sample + 1 if skewed else 7
+        fields = _given_delta(block, ridge[..., rows], delta, stretch.pivot[rows], samples, beta)
+        return read(_table(block, delta, derivative * spacing, zero_node, fields), rows)
 
-    return in_blocks(work, node_count((last - first) / step + 1), lambda n: n * ridge.shape[1])
+    return in_blocks(work, counts, lambda count: count * (ridge.shape[1] + 1) // 2)
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,7 @@ class _Peaks:
         delta, beta = mode.theta[1] - mode.theta[0], mode.theta.mean(0)
         (h0, h1), shared = mode.arms.curvature, mode.baseline_curvature
         across = h0 + h1 + shared
-        width = (pairs.sd**-2 + (h0 * h1 + shared * (h0 + h1) / 4) / across) ** -0.5
+        width = 1 / np.sqrt(pairs.sd**-2 + (h0 * h1 + shared * (h0 + h1) / 4) / across)
         height = pairs.given(delta).log(beta) - (delta / pairs.sd) ** 2 / 2
         weight = pairs.log_weights
         if not pairs.among_others:
@@ -141,46 +146,73 @@ def _span(pairs: Pairs, peaks: _Peaks, skewed: bool) -> tuple[Stretch, Floats, F
     distance = peaks.width * np.sqrt(2 * depth)
 
     def drop_and_fall(distance: Floats) -> tuple[Floats, Floats]:
-        delta = peaks.delta + _SIDES * distance
+        delta = peaks.delta + SIDES * distance
         curve = pairs.given(delta)
-        beta, (control, treatment, *_), step, _ = curve.climb(
-            peaks.ridge[0] + peaks.ridge[1] * delta
-        )
+        beta, terms, step, _ = curve.climb(peaks.ridge[0] + peaks.ridge[1] * delta, roughly=True)
         drop = peaks.height - curve.log(beta + step) + (delta / pairs.sd) ** 2 / 2
-        return drop, _SIDES * (delta / pairs.sd**2 + (control.slope - treatment.slope) / 2)
+        control, treatment = (term.slope - term.curvature * step for term in terms[:2])
+        return drop, SIDES * (delta / pairs.sd**2 + (control - treatment) / 2)
 
     if skewed:
         distance = reach(drop_and_fall, distance, depth)
-    ends = peaks.delta + _SIDES * distance
+    ends = peaks.delta + SIDES * distance
     matters = peaks.deficit < _DEPTH - 2
-    low, high = (
-        np.where(matters, ends[0], np.inf).min(0),
-        np.where(matters, ends[1], -np.inf).max(0),
-    )
+    low = np.where(matters, ends[0], np.inf).min(0)
+    high = np.where(matters, ends[1], -np.inf).max(0)
     narrowest = np.where(matters, peaks.width, np.inf).argmin(0)[None]
     pivot, narrow = (np.take_along_axis(v, narrowest, 0)[0] for v in (peaks.delta, peaks.width))
     return Stretch(pivot, np.minimum(narrow, 0.7), (high - low) / 11), low, high
 
 
-def _table(pairs: Pairs, ridge: Floats, delta: Floats, spacing: Floats, zero: Indices) -> Table:
-    at = delta[:, None]
+def _unbent(delta: Floats, pivot: Floats) -> Floats:
+    """A scale on which long straight tails need few samples."""
+    return np.arcsinh((delta - pivot) / _BEND)
+
+
+def _given_delta(
+    pairs: Pairs, ridge: Floats, delta: Floats, pivot: Floats, samples: int, with_beta: bool
+) -> Floats:
+    """The log likelihood and the expectations at each δ, shaped (fields, parts, nodes, rows).
+
+    The parts are the scales if β's prior differs by scale; otherwise there is one.
+    """
+    place = _unbent(delta, pivot)
+    middle, half = (place[-1] + place[0]) / 2, (place[-1] - place[0]) / 2
+    at = (pivot + _BEND * np.sinh(middle + half * chebyshev_nodes(samples)[:, None]))[:, None]
     curve = pairs.given(at)
     beta = curve.expand(ridge[0] + ridge[1] * at)
-    log_prior = at * at * (-0.5 / pairs.sd**2)
+    curve.refine(beta, 11 if pairs.among_others else 19)
+    control, treatment = beta.arm_means
+    fields = [beta.log_mass - beta.log_mass[samples // 2], control, treatment - control]
+    if with_beta:
+        fields += [beta.mean, beta.variance, beta.skew * beta.variance * np.sqrt(beta.variance)]
+    return interpolate(np.stack(fields, axis=1), (place - middle) / half)
 
-    def masses() -> Floats:
-        """Shaped (nodes, parts, rows), and summing to one in each row."""
-        if pairs.among_others:
-            mass = normalised(beta.log_mass + log_prior, axis=0)[0] * spacing[:, None]
-            mass *= np.exp(np.maximum(pairs.log_weights, -100)) / mass.sum(0)
-        else:
-            joint = beta.log_mass + log_prior + (pairs.log_weights - np.log(pairs.sd))
-            mass = (normalised(joint, axis=(0, 1))[0].sum(1) * spacing)[:, None]
-        return mass / mass.sum((0, 1))
 
-    mass = masses()
-    nodes, least = (9, 1e-5) if pairs.among_others else (17, 1e-7)
-    if curve.refine(beta, nodes, wanted=mass > least):
-        mass = masses()
-    total = mass.sum(1)
-    return Table(delta, spacing, zero, total, mass / total[:, None], beta)
+def _table(pairs: Pairs, delta: Floats, spacing: Floats, zero: Indices, fields: Floats) -> Table:
+    log_likelihood, control, diff, *beta = fields
+    log_density = log_likelihood + delta * delta * (-0.5 / pairs.sd**2)[:, None]
+    if not pairs.among_others:
+        log_density += (pairs.log_weights - np.log(pairs.sd))[:, None]
+        mass = normalised(log_density, axis=(0, 1))[0].sum(0) * spacing
+        return Table(
+            delta, spacing, zero, mass / mass.sum(0), control[0], diff[0], tuple(b[0] for b in beta)
+        )
+    parts = normalised(log_density, axis=1)[0] * spacing
+    parts *= (np.exp(pairs.log_weights) / parts.sum(1))[:, None]
+    mass = parts.sum(0)
+
+    def average(values: Floats) -> Floats:
+        total: Floats = np.einsum("snr,snr->nr", parts, values)
+        return total / mass
+
+    if beta:
+        means, variances, thirds = beta
+        apart = means - (mean := average(means))
+        square = apart * apart
+        beta = [
+            mean,
+            average(variances + square),
+            average(thirds + apart * (3 * variances + square)),
+        ]
+    return Table(delta, spacing, zero, mass, average(control), average(diff), tuple(beta))

@@ -18,7 +18,7 @@ from liftwatch.analysis.totals import Floats
 
 _FLAT_SD = 1e6  # leaves the arms independent
 _MANY = 99.7  # from this many converters on, an arm's likelihood has nearly normal tails
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 3e-6
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _many_arms(arms: Likelihood, origin: Floats, question: Question, skewed: boo
         pairs = Pairs(pairs.arms, sd, np.tile(np.log(of_scales), treatments), baseline, True)
     means = (weights * integral.arm_means[0]).sum((1, 2))
     summary = _against_control(pairs, origin, question, skewed, means)
-    prob_best, regret = _best(curve, integral, weights, question.sign, skewed)
+    prob_best, regret = _best(curve, integral, weights, question.sign)
     return summary._replace(prob_best=prob_best, regret=regret)
 
 
@@ -131,7 +131,7 @@ def _beside_control(values: Floats) -> Floats:
     return np.stack([np.tile(values[0], len(values) - 1), values[1:].reshape(1, -1)])
 
 
-def _best(curve: Curve, arms: Integral, weights: Floats, sign: float, skewed: bool) -> Floats:
+def _best(curve: Curve, arms: Integral, weights: Floats, sign: float) -> Floats:
     """`best_of`, averaged over the components that matter."""
     kept = weights > _NEGLIGIBLE
 
@@ -140,7 +140,7 @@ def _best(curve: Curve, arms: Integral, weights: Floats, sign: float, skewed: bo
         return np.broadcast_to(values, (leading, *weights.shape))[:, kept]
 
     each = np.zeros((2, *arms.mode.shape))
-    each[:, :, kept] = best_of(curve.map(flat), arms.map(flat), sign, skewed=skewed)
+    each[:, :, kept] = best_of(curve.map(flat), arms.map(flat), sign)
     averaged: Floats = (each * weights).sum((2, 3)) / (weights * kept).sum((0, 1))
     return averaged
 
@@ -153,7 +153,6 @@ def _against_control(
     origin = np.resize(origin, pairs.arms.x.shape[-1])
 
     def read(table: Table, rows: Indices) -> Floats:
-        control, treatment = (table.given_delta(each) for each in table.beta.arm_means)
         lower, higher = table.split_at_zero(1.0)
         if margin is not None:
             higher = share_above(Plane.of(table, pairs.arms, origin[rows]), -sign * margin)
@@ -163,16 +162,17 @@ def _against_control(
             ends = interval_ends(Plane.of(table, pairs.arms, origin[rows]), skewed=skewed)
         return np.stack(
             [
-                (table.mass * control).sum(0),
+                (table.mass * table.control).sum(0),
                 np.zeros(len(rows)) if pairs.arms.BENDS else _control_deviation(table),
                 higher if sign > 0 else lower,
-                *table.split_at_zero(treatment - control),
+                *table.split_at_zero(table.diff),
                 *ends,
             ]
         )
 
-    step = 0.1 if margin is not None else 0.45 if pairs.among_others else 0.4
-    columns = tabulate(pairs, read, skewed=skewed, step=step)
+    step = 0.45 if pairs.among_others else 0.33 if skewed else 0.4
+    beta = question.intervals or margin is not None or not pairs.arms.BENDS
+    columns = tabulate(pairs, read, skewed=skewed, step=step, beta=beta)
     columns = np.pad(columns.reshape(len(columns), -1, looks), [(0, 0), (1, 0), (0, 0)], "edge")
     control, deviation, prob, down, up, *ends = columns
     diff = (down + up) * [[0], [1]] if means is None else means - means[0]
@@ -183,7 +183,6 @@ def _against_control(
 
 
 def _control_deviation(table: Table) -> Floats:
-    theta = table.beta.mean - table.delta[:, None] / 2
-    theta = theta - (table.mass * table.given_delta(theta)).sum(0)
-    variance = table.mass * table.given_delta(theta * theta + table.beta.variance)
-    return np.sqrt(variance.sum(0))
+    _, variance, _ = table.beta
+    apart = table.control - (table.mass * table.control).sum(0)
+    return np.sqrt((table.mass * (apart * apart + variance)).sum(0))

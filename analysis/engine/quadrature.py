@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import hermite_e, legendre
+from numpy.polynomial import chebyshev, hermite_e, legendre
 from numpy.typing import NDArray
 
 from liftwatch.analysis.totals import Floats
@@ -15,6 +15,8 @@ Indices = NDArray[np.intp]
 MAX_STEPS = 2000  # of Newton's method, which usually takes two to five
 _CELLS_AT_ONCE = 40_000  # keeps a block's arrays in the processor's cache
 _STENCIL = 12
+_NODE_COUNTS = np.array([19, 25, 33, 43, 57, 79, 113, 161, 257, 513, 1025])
+SIDES = np.array([-1.0, 1.0])[:, None, None]
 
 
 def in_blocks(
@@ -24,6 +26,9 @@ def in_blocks(
 
     `cells(kind)` is the size of a row's largest array.
     """
+    # Once glibc has freed one large buffer it keeps the small ones for reuse. Until then it
+    # returns each to the system, and page faults take a third of the time.
+    np.empty(3_000_000)
     result = None
     for kind in np.flatnonzero(np.bincount(kinds.astype(np.intp))).tolist():
         rows = np.flatnonzero(kinds == kind)
@@ -110,9 +115,33 @@ class Stretch:
         return Stretch(self.pivot[index], self.narrow[index], self.wide[index])
 
 
-def node_count(steps: Floats) -> Indices:
-    """An odd number of nodes, from a short list, that spans at least this many steps."""
-    return 8 * np.ceil(np.clip(steps, 16, 1024) / 8).astype(np.intp) + 1
+def rounded_up(counts: Floats) -> Indices:
+    """Node counts from a short list, so that many rows share each."""
+    return _NODE_COUNTS[np.searchsorted(_NODE_COUNTS[:-1], counts)]
+
+
+def chebyshev_nodes(count: int) -> Floats:
+    return chebyshev.chebpts1(count)
+
+
+def interpolate(samples: Floats, at: Floats) -> Floats:
+    """From values at Chebyshev nodes, shaped (nodes, ..., rows), to (..., points, rows)."""
+    count, *shape, rows = samples.shape
+    level = samples[count // 2]
+    coefficients = _to_coefficients(count) @ (samples - level).reshape(count, -1)
+    basis = np.empty((count, *at.shape))
+    basis[0], basis[1], twice = 1, at, 2 * at
+    for degree in range(2, count):
+        np.multiply(twice, basis[degree - 1], out=basis[degree])
+        basis[degree] -= basis[degree - 2]
+    coefficients[0] += level.ravel()
+    values: Floats = np.einsum("cfr,cpr->fpr", coefficients.reshape(count, -1, rows), basis)
+    return values.reshape(*shape, *at.shape)
+
+
+@cache
+def _to_coefficients(count: int) -> Floats:
+    return np.linalg.inv(chebyshev.chebvander(chebyshev_nodes(count), count - 1))
 
 
 @cache
