@@ -1,5 +1,6 @@
 """The `liftwatch` command: finds the subcommand, and turns errors into messages."""
 
+import logging
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -8,6 +9,19 @@ import click
 
 from liftwatch import commands
 from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.terminal import plain
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _complain(f"{'Error: ' * (record.levelno >= logging.ERROR)}{record.getMessage()}")
+
+
+_TO_STDERR = _StderrHandler(logging.WARNING)
+
+
+def _complain(message: str) -> None:
+    click.echo("\n".join(map(plain, message.split("\n"))), err=True)
 
 
 class Commands(click.Group):
@@ -24,12 +38,13 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        logging.getLogger("liftwatch").addHandler(_TO_STDERR)
         try:
             return super().invoke(ctx)
         except (LiftwatchError, OSError) as error:
             if isinstance(error, BrokenPipeError):
                 raise
-            click.echo(f"Error: {error}", err=True)
+            _complain(f"Error: {error}")
             ctx.exit(getattr(error, "exit_code", 1))
 
 

@@ -16,7 +16,8 @@ Connection = duckdb.DuckDBPyConnection
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 Row = dict[str, Any]
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
+SMALL_BLOCKS = "block_size 16384"
+"""For files of many small tables, where the default blocks would be mostly padding."""
 
 
 def literal(text: object) -> str:
@@ -44,6 +45,14 @@ def rows(con: Connection, query: str, parameters: Parameters = None) -> list[Row
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
+def insert(con: Connection, table: str, records: Sequence[Mapping[str, object]]) -> None:
+    """A few rows, all with the same columns, in one statement."""
+    if records:
+        slots = ", ".join([f"({', '.join('?' * len(records[0]))})"] * len(records))
+        values = [value for record in records for value in record.values()]
+        run(con, f"insert into {table} ({', '.join(records[0])}) values {slots}", values)
+
+
 @contextmanager
 def transaction(con: Connection) -> Iterator[None]:
     con.begin()
@@ -55,18 +64,25 @@ def transaction(con: Connection) -> Iterator[None]:
     con.commit()
 
 
+def memory_database(spill_to: str) -> Connection:
+    """A private database to attach files to. It fetches no extension, and its times are UTC."""
+    con = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": os.environ.get("LIFTWATCH_MEMORY", "2GB"),
+            "temp_directory": spill_to,
+        }
+    )
+    run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
+    return con
+
+
 @contextmanager
 def connect(folder: Path) -> Iterator[Connection]:
-    """A private in-memory database to attach files to. Large work spills to the project's disk."""
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "memory_limit": os.environ.get("LIFTWATCH_MEMORY", "2GB"),
-        "temp_directory": str(layout.scratch_folder(folder) / uuid.uuid4().hex),
-    }
+    """A `memory_database` that spills to the project's disk, and whose errors are for users."""
     try:
-        with duckdb.connect(config=config) as con:
-            run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
+        with memory_database(str(layout.scratch_folder(folder) / uuid.uuid4().hex)) as con:
             yield con
     except duckdb.Error as error:
         raise LiftwatchError(
@@ -80,20 +96,29 @@ def attach(con: Connection, path: Path, name: str, options: str = "read_only") -
 
 def attach_current(con: Connection, path: Path, kind: str, options: str = "read_write") -> None:
     """Attaches a "store" or an "experiment" file under that name, creating or migrating it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        _create(con, path, kind, options)
     attach(con, path, kind, options)
     run(con, f"use {kind}")
-    steps = sorted((_MIGRATIONS / kind).glob("*.sql"))
-    version = _format_version(con)
-    if version > len(steps):
-        raise LiftwatchError(
-            f"{path} was written by a newer liftwatch (format {version}; this one reads up to "
-            f"{len(steps)}). Upgrade liftwatch; nothing was changed."
-        )
-    for number, step in enumerate(steps[version:], start=version + 1):
-        with transaction(con):
-            run(con, step.read_text(encoding="utf-8"))
-            run(con, f"create or replace table format as select {number} as version")
+    _migrate(con, path, kind)
+
+
+def attach_empty(con: Connection, kind: str) -> None:
+    """Attaches the tables of such a file, with no rows and no file."""
+    current = scalar(con, "select current_database()")
+    run(con, f"attach ':memory:' as {kind}; use {kind}")
+    _migrate(con, Path(), kind)
+    run(con, f"use {current}")
+
+
+def attach_for_reading(con: Connection, path: Path, kind: str) -> None:
+    """Attaches a file read-only, once any migration that it needs has been run."""
+    attach(con, path, kind)
+    if _format_version(con, kind) != len(_migrations(kind)):
+        run(con, f"detach {kind}")
+        with memory_database(spill_to="") as writer:
+            attach_current(writer, path, kind)
+        attach(con, path, kind)
 
 
 @contextmanager
@@ -105,8 +130,37 @@ def open_store(folder: Path) -> Iterator[Connection]:
         yield con
 
 
-def _format_version(con: Connection) -> int:
+def _create(con: Connection, path: Path, kind: str, options: str) -> None:
+    """Under another name first: a file cut off within its header would never open again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".new")
+    for leftover in (draft, path.with_name(f"{path.name}.wal")):
+        leftover.unlink(missing_ok=True)
+    attach(con, draft, kind, options)
+    run(con, f"detach {kind}")
+    draft.replace(path)
+
+
+def _migrate(con: Connection, path: Path, kind: str) -> None:
+    steps, version = _migrations(kind), _format_version(con, kind)
+    if version > len(steps):
+        raise LiftwatchError(
+            f"{path} was written by a newer liftwatch (format {version}; this one reads up to "
+            f"{len(steps)}). Upgrade liftwatch; nothing was changed."
+        )
+    if version < len(steps):
+        with transaction(con):
+            for step in steps[version:]:
+                run(con, step.read_text(encoding="utf-8"))
+            run(con, f"create or replace table format as select {len(steps)} as version")
+
+
+def _migrations(kind: str) -> list[Path]:
+    return sorted((Path(__file__).parent / "migrations" / kind).glob("*.sql"))
+
+
+def _format_version(con: Connection, kind: str) -> int:
     try:
-        return int(scalar(con, "select version from format"))
+        return int(scalar(con, f"select version from {kind}.main.format"))
     except duckdb.CatalogException:
         return 0

@@ -37,14 +37,21 @@ def read_document(folder: Path) -> dict[str, Any]:
 
 
 def parse_settings(folder: Path, document: Mapping[str, Any]) -> Settings:
+    settings, mistakes = validate(document)
+    if settings is None:
+        raise refusal(folder, mistakes)
+    return settings
+
+
+def validate(document: Mapping[str, Any]) -> tuple[Settings | None, list[Mistake]]:
+    """The settings, or else all their mistakes."""
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
-        mistakes = [(item["loc"], _explain(item)) for item in error.errors()]
-        raise refusal(folder, [*mistakes, *_among_sound_tables(document, mistakes)]) from None
-    if mistakes := list(inconsistencies(settings)):
-        raise refusal(folder, mistakes)
-    return settings
+        mistakes: list[Mistake] = [(item["loc"], _explain(item)) for item in error.errors()]
+        return None, [*mistakes, *_among_sound_tables(document, mistakes)]
+    mistakes = list(inconsistencies(settings))
+    return None if mistakes else settings, mistakes
 
 
 def refusal(folder: Path, mistakes: Iterable[Mistake]) -> UsageError:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from liftwatch.analysis import design
+from liftwatch.analysis import design as analysis
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.priors import beta_from_setting, prior_from_table
 
@@ -121,13 +121,13 @@ class Source(Table):
 class Metric(Table):
     """One number per unit, compared between the arms."""
 
-    type: design.MetricType
+    type: analysis.MetricType
     source: str | None = _key("By default the experiment's own source.")
     value: Column | None = _key("Column to add up per unit; over totals, the column of sums.")
     where: dict[Column, Texts] = _key("Only rows with these values count.", {})
     window: Span | None = _key("Only outcomes this soon after a unit's enrolment count.")
     cap: Positive | None = _key("The most that one unit can count for.")
-    better: design.Better = _key("Which direction is good.", "higher")
+    better: analysis.Better = _key("Which direction is good.", "higher")
     guardrail: Positive | None = _key("The risk on this metric that still allows `ship`.")
     prior: PriorTable | None = _key("By default the experiment's prior.")
     squares: Column | None = _key("Over totals: the column of sums of squares.")
@@ -138,14 +138,14 @@ class Rule(Table):
     """When a choice counts as low-risk."""
 
     max_risk: float = _key(
-        "Tolerated expected loss, as a share of the baseline.", design.Rule.max_risk, gt=0, lt=1
+        "Tolerated expected loss, as a share of the baseline.", analysis.Rule.max_risk, gt=0, lt=1
     )
     min_chance: float = _key(
-        "Required chance of being better.", design.Rule.min_chance, ge=0.5, lt=1
+        "Required chance of being better.", analysis.Rule.min_chance, ge=0.5, lt=1
     )
-    min_units: int = _key("Units needed in each arm.", design.Rule.min_units, ge=0)
-    min_converters: int = _key("Converters needed in all.", design.Rule.min_converters, ge=0)
-    min_duration: Duration = _key("Time needed for `ship` or `tie`.", design.Rule.min_duration)
+    min_units: int = _key("Units needed in each arm.", analysis.Rule.min_units, ge=0)
+    min_converters: int = _key("Converters needed in all.", analysis.Rule.min_converters, ge=0)
+    min_duration: Duration = _key("Time needed for `ship` or `tie`.", analysis.Rule.min_duration)
 
 
 class Experiment(Table):
@@ -153,7 +153,7 @@ class Experiment(Table):
 
     source: str = _key("The source of exposures.", ...)
     where: dict[Column, Texts] = _key("The rows of the source that belong here.", {})
-    arms: list[Text] = _key("The control first.", ..., min_length=2, max_length=design.MAX_ARMS)
+    arms: list[Text] = _key("The control first.", ..., min_length=2, max_length=analysis.MAX_ARMS)
     split: list[Positive] | None = _key("Planned traffic per arm; equal by default.")
     look_every: int = _key("Units between two looks.", 1000, ge=1, le=10**12)
     metrics: dict[str, Metric] = _key("The metrics, by name.", ..., min_length=1)
@@ -173,19 +173,19 @@ class Experiment(Table):
         return list(dict.fromkeys([self.source, *map(self.source_of, self.metrics.values())]))
 
     @property
-    def design(self) -> design.Design:
+    def design(self) -> analysis.Design:
         split = self.split or [1.0] * len(self.arms)
-        return design.Design(
+        return analysis.Design(
             arms=tuple(self.arms),
             shares=tuple(part / sum(split) for part in split),
             models={name: self._model(metric) for name, metric in self.metrics.items()},
             primary=self.primary or next(iter(self.metrics)),
             guardrails={name: m.guardrail for name, m in self.metrics.items() if m.guardrail},
-            rule=design.Rule(**dict(self.rule)),
+            rule=analysis.Rule(**dict(self.rule)),
         )
 
-    def _model(self, metric: Metric) -> "design.Model":
-        return design.Model(
+    def _model(self, metric: Metric) -> analysis.Model:
+        return analysis.Model(
             type=metric.type,
             prior=prior_from_table(metric.prior or self.prior),
             conjugate_prior=beta_from_setting(self.conjugate_prior),

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from projects import Sandbox
 
 settings.register_profile(
     "liftwatch",
@@ -21,3 +22,8 @@ def datasets():
     if not folder:
         pytest.skip("LIFTWATCH_DATASETS is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Sandbox(tmp_path / "project")

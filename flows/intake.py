@@ -1,0 +1,125 @@
+"""The first step of a run: reads the project file, loads new files, and finds the work to do."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from liftwatch.analysis.errors import UsageError, nearest
+from liftwatch.flows.requests import Request, utc_now
+from liftwatch.storage import ledger, registry
+from liftwatch.storage.database import Connection, open_store
+from liftwatch.storage.definition import Definition
+from liftwatch.storage.ingest import ingest
+from liftwatch.storage.project_file import parse_settings, read_document, refusal
+from liftwatch.storage.settings import Channel, Settings
+from liftwatch.storage.what_ifs import vary
+
+
+@dataclass(frozen=True)
+class Intake:
+    run: int
+    files: int
+    rows: int
+    problems: list[str]
+    watched: list[str]
+    """The experiments that this run answers for."""
+    pending: list[str]
+    """Those of them that need their step."""
+    audiences: dict[str, Channel]
+    """The channels without their addresses, which may hold secrets."""
+
+
+def take_in(
+    folder: Path, request: Request, progress: Callable[[float, float], None] = lambda *_: None
+) -> Intake:
+    started, document = utc_now(), read_document(folder)
+    settings = parse_settings(folder, document)
+    with open_store(folder) as con:
+        overrides = registry.what_ifs(con)
+        if request.overrides:
+            overrides[request.experiments[0]] = dict(request.overrides)
+        definitions, problems = define(folder, settings, document, overrides, request.experiments)
+        chosen = _choose(con, definitions, request)
+        _check_new_rules(con, folder, chosen)
+
+        names = {name for definition in chosen for name in definition.sources}
+        sources = {
+            name: source.model_copy(update={"path": []}) if request.rebuild else source
+            for name, source in settings.sources.items()
+            if name in names or not request.experiments
+        }
+        run = ledger.next_run(con)
+        experiments = [definition.experiment for definition in definitions.values()]
+        loaded = ingest(con, folder, sources, experiments, run=run, now=started, progress=progress)
+        problems += loaded.problems
+
+        registry.register(con, chosen, overrides, settings.experiments, started)
+        command = " ".join(["rerun" if request.rebuild else "run", *request.experiments])
+        ledger.begin_run(con, run, command, started, loaded.files, loaded.rows)
+        watched = [definition.name for definition in chosen]
+        pending = watched if request.rebuild else registry.pending(con, folder, chosen)
+    audiences = {
+        name: Channel(experiments=channel.experiments, kinds=channel.kinds)
+        for name, channel in settings.alerts.items()
+    }
+    return Intake(run, loaded.files, loaded.rows, problems, watched, pending, audiences)
+
+
+def define(
+    folder: Path,
+    settings: Settings,
+    document: dict[str, object],
+    overrides: dict[str, registry.Overrides],
+    asked_for: Iterable[str] = (),
+) -> tuple[dict[str, Definition], list[str]]:
+    """The experiments and their what-ifs; and the what-ifs that an edit has since broken."""
+    definitions = {name: Definition.of(name, settings, document) for name in settings.experiments}
+    problems = []
+    for name, changes in overrides.items():
+        if registry.original_of(name) in settings.experiments:
+            try:
+                definitions[name] = vary(name, document, changes)
+            except UsageError as error:
+                if name in asked_for:
+                    raise
+                problems.append(f"{error} Remove it with `liftwatch forget {name}`.")
+    return definitions, problems
+
+
+def _choose(
+    con: Connection, definitions: dict[str, Definition], request: Request
+) -> list[Definition]:
+    concluded = {name for name, entry in registry.entries(con).items() if entry["concluded_at"]}
+    for name in request.experiments:
+        if name not in definitions:
+            unknown = registry.original_of(name) if request.overrides else name
+            raise UsageError(f'there is no experiment "{unknown}". {nearest(unknown, definitions)}')
+        if name in concluded:
+            raise UsageError(
+                f'"{name}" is concluded, and stays as it is. Store a what-if with `rerun --set ... '
+                f"--as NAME`, or reopen it with `liftwatch conclude --undo {name}`."
+            )
+    if request.rebuild:
+        return [definitions[name] for name in request.experiments]
+    return [
+        definition
+        for name, definition in definitions.items()
+        for original in [registry.original_of(name)]
+        if name in request.experiments
+        or (original not in concluded and original in (request.experiments or [original]))
+    ]
+
+
+def _check_new_rules(con: Connection, folder: Path, definitions: list[Definition]) -> None:
+    known = registry.entries(con)
+    mistakes = []
+    for definition in definitions:
+        if known.get(definition.name, {}).get("definition") != definition.text:
+            from liftwatch.analysis.outlook import check_rule  # loads numpy
+
+            try:
+                check_rule(definition.experiment.design)
+            except UsageError as error:
+                mistakes.append((("experiments", definition.name, "rule"), str(error)))
+    if mistakes:
+        raise refusal(folder, mistakes)

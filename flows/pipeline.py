@@ -1,0 +1,61 @@
+"""A run, from top to bottom."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from liftwatch.flows.delivery import deliver_alerts
+from liftwatch.flows.intake import Intake, take_in
+from liftwatch.flows.recording import publish_results, record_updates
+from liftwatch.flows.requests import Request, RunResult
+from liftwatch.flows.updating import Update, update_experiment
+from liftwatch.storage.lock import project_lock
+
+log = logging.getLogger("liftwatch")
+
+Progress = Callable[[float, float], None]
+
+
+class Steps(Protocol):
+    """How the steps are carried out: called directly, or as Prefect tasks."""
+
+    def take_in(self, folder: Path, request: Request) -> Intake: ...
+    def update(self, folder: Path, names: Sequence[str], rebuild: bool) -> list[Update]: ...
+    def record(self, folder: Path, intake: Intake, updates: list[Update]) -> RunResult: ...
+    def deliver(self, folder: Path) -> list[str] | None: ...
+    def publish(self, folder: Path, result: RunResult) -> None: ...
+
+
+class DirectSteps:
+    record = staticmethod(record_updates)
+    deliver = staticmethod(deliver_alerts)
+    publish = staticmethod(publish_results)
+
+    def __init__(self, progress: Progress = lambda done, total: None) -> None:
+        self._progress = progress
+
+    def take_in(self, folder: Path, request: Request) -> Intake:
+        return take_in(folder, request, lambda done, total: self._progress(done, 2 * total))
+
+    def update(self, folder: Path, names: Sequence[str], rebuild: bool) -> list[Update]:
+        updates = []
+        for done, name in enumerate(names):
+            self._progress(len(names) + done, 2 * len(names))
+            updates.append(update_experiment(folder, name, rebuild))
+        return updates
+
+
+def run_pipeline(folder: Path, request: Request, steps: Steps) -> RunResult:
+    with project_lock(folder):
+        intake = steps.take_in(folder, request)
+        updates = steps.update(folder, intake.pending, request.rebuild)
+        result = steps.record(folder, intake, updates)
+        # Published first, so that whoever gets an alert finds the results behind it.
+        steps.publish(folder, result)
+        if intake.audiences and (failures := steps.deliver(folder)) is not None:
+            result.problems.extend(failures)
+            steps.publish(folder, result)
+    for problem in result.problems:
+        log.error("%s", problem)
+    return result

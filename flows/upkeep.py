@@ -1,0 +1,70 @@
+"""Changes that a person asks for between runs."""
+
+from pathlib import Path
+from typing import Any
+
+from liftwatch.analysis.errors import LiftwatchError, UsageError, nearest
+from liftwatch.flows.intake import define
+from liftwatch.flows.requests import utc_now
+from liftwatch.storage import ingest, ledger, registry
+from liftwatch.storage.database import transaction
+from liftwatch.storage.lock import locked_store
+from liftwatch.storage.project_file import parse_settings, read_document
+from liftwatch.storage.results.publish import publish
+
+
+def conclude(folder: Path, name: str, *, undo: bool = False) -> None:
+    """Freezes an experiment's looks and ends its alerts."""
+    with locked_store(folder) as con:
+        entry = registry.entry_of(con, name)
+        if entry["what_if_of"]:
+            raise UsageError(f'"{name}" is a what-if; conclude "{entry["what_if_of"]}".')
+        with transaction(con):
+            if undo:
+                registry.amend(con, entry, concluded_at=None, stamp=None, last_rows_at=utc_now())
+            elif entry["stamp"] is None:
+                raise UsageError(f'"{name}" has no looks to keep yet; start with `liftwatch run`.')
+            else:
+                registry.amend(con, entry, concluded_at=entry["concluded_at"] or utc_now())
+                standing = ledger.standing_alerts(con).get(name, [])
+                ledger.end_alerts(con, [alert.id for alert in standing])
+        publish(con, folder)
+
+
+def forget(folder: Path, what_if: str) -> None:
+    with locked_store(folder) as con:
+        known = registry.what_ifs(con)
+        if what_if not in known:
+            raise UsageError(f'there is no what-if "{what_if}". {nearest(what_if, known)}')
+        registry.forget(con, folder, what_if)
+        publish(con, folder)
+
+
+def withdraw(folder: Path, file: str) -> list[str]:
+    """Takes back a file's rows. The looks follow in the next run."""
+    with locked_store(folder) as con:
+        return ingest.withdraw(con, folder, file)
+
+
+def add_frame(folder: Path, source: str, frame: Any) -> int:
+    """Loads a frame into a source, and gives its rows. The looks follow in the next run."""
+    document = read_document(folder)
+    settings = parse_settings(folder, document)
+    if source not in settings.sources:
+        raise UsageError(f'there is no source "{source}". {nearest(source, settings.sources)}')
+    with locked_store(folder) as con:
+        definitions, _ = define(folder, settings, document, registry.what_ifs(con))
+        experiments = [definition.experiment for definition in definitions.values()]
+        loaded = ingest.ingest_frame(
+            con,
+            folder,
+            source,
+            settings.sources[source],
+            experiments,
+            frame,
+            run=ledger.next_run(con),
+            now=utc_now(),
+        )
+    if loaded.problems:
+        raise LiftwatchError("\n".join(loaded.problems))
+    return loaded.rows

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from liftwatch.commands._options import project_option
+from liftwatch.terminal import plain
+
+
+@click.command()
+@click.argument("experiment")
+@click.option("--undo", is_flag=True, help="Reopen it; the next run catches up.")
+@project_option
+def conclude(experiment: str, undo: bool, folder: Path) -> None:
+    """Freeze a finished experiment, and end its alerts.
+
+    Its results stay, even once it is taken out of the project file.
+
+    \b
+    Example:
+      liftwatch conclude checkout
+    """
+    from liftwatch.project import Project
+
+    Project(folder).conclude(experiment, undo=undo)
+    click.echo(plain(f"{experiment} is {'open again' if undo else 'concluded'}."))

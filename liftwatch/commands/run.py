@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import click
+
+from liftwatch.commands._options import project_option
+from liftwatch.commands._outcome import finish
+
+
+@click.command()
+@click.argument("experiments", nargs=-1, metavar="[EXPERIMENT]...")
+@project_option
+def run(experiments: tuple[str, ...], folder: Path) -> None:
+    """Take in new files, update the looks, raise alerts and publish.
+
+    \b
+    Examples:
+      liftwatch run
+      liftwatch run checkout --project experiments/
+    """
+    from liftwatch.project import Project
+
+    finish(Project(folder).run(*experiments))

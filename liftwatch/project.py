@@ -1,0 +1,95 @@
+"""A project folder, from Python."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from liftwatch.analysis.design import Design
+from liftwatch.flows import upkeep
+from liftwatch.flows.launch import launch
+from liftwatch.flows.requests import Request, RunResult
+from liftwatch.storage.database import Parameters
+from liftwatch.storage.results.query import open_results
+from liftwatch.terminal import progress
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from liftwatch.analysis.totals import Enrolment, Totals
+
+
+class Project:
+    """A folder with a `liftwatch.toml`, which every call reads afresh."""
+
+    def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+        self.folder = Path(folder).expanduser().resolve()
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.folder)!r})"
+
+    def run(self, *experiments: str) -> RunResult:
+        """Ingests what is new, updates the looks, raises alerts and publishes.
+
+        A file, experiment or delivery that fails is logged and listed in the result's
+        `problems`, while the rest is done.
+        """
+        return self._launch(Request(experiments))
+
+    def rerun(
+        self, experiment: str, *, set: Mapping[str, Any] | None = None, name: str | None = None
+    ) -> RunResult:
+        """Rebuilds one experiment from the stored events.
+
+        With `set={"rule.max_risk": 0.001}, name="strict"` it stores the what-if
+        `experiment@strict` instead, which raises no alerts.
+        """
+        return self._launch(Request.rerun(experiment, set or {}, name))
+
+    def sql(self, query: str, parameters: Parameters = None) -> "pl.DataFrame":
+        """Runs one read-only query on the published results."""
+        with open_results(self.folder) as results:
+            return results.frame(query, parameters)
+
+    def add(self, source: str, frame: Any) -> int:
+        """Loads a polars, pandas or Arrow frame into a source, for the next run to count."""
+        return upkeep.add_frame(self.folder, source, frame)
+
+    def withdraw(self, file: str | os.PathLike[str]) -> RunResult:
+        """Takes back a file, by its path or number in the `files` view, and runs without it."""
+        upkeep.withdraw(self.folder, os.fspath(file))
+        return self.run()
+
+    def conclude(self, experiment: str, *, undo: bool = False) -> None:
+        """Freezes an experiment and ends its alerts; `undo` reopens it."""
+        upkeep.conclude(self.folder, experiment, undo=undo)
+
+    def forget(self, what_if: str) -> None:
+        """Removes the what-if `EXPERIMENT@NAME`."""
+        upkeep.forget(self.folder, what_if)
+
+    def concluded(self) -> list[str]:
+        with open_results(self.folder) as results:
+            found = results.rows(
+                "select experiment from experiments where concluded_at is not null"
+            )
+        return [row["experiment"] for row in found]
+
+    def design(self, experiment: str) -> Design:
+        """The arms, models and rule that the published looks were made with."""
+        from liftwatch.storage.results.totals import published_definition
+
+        with open_results(self.folder) as results:
+            return published_definition(results, experiment).experiment.design
+
+    def stored_looks(self, experiment: str) -> tuple["Enrolment", dict[str, "Totals"]]:
+        """Enrolment and each metric's totals at every published look, the open one last."""
+        from liftwatch.storage.results.totals import published_looks
+
+        with open_results(self.folder) as results:
+            looks = published_looks(results, experiment)
+        return looks.enrolment, looks.totals
+
+    def _launch(self, request: Request) -> RunResult:
+        with progress("Running") as report:
+            return launch(self.folder, request, report)

@@ -1,0 +1,158 @@
+"""A source's rows at one batch, with the repeats among them marked.
+
+Makes the view `events_view(...)`: the stored columns, and `unit`, `unit_hash`, `place` and
+`repeat`, which is NULL, "twin" (identical to another row, but real), "repeat",
+"conflicting_id" or "superseded".
+"""
+
+from dataclasses import dataclass
+
+from liftwatch.storage.columns import (
+    column_key,
+    events_table,
+    matches,
+    number_column,
+    number_columns,
+    text_column,
+)
+from liftwatch.storage.counting.arrays import find_shared_hashes
+from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.definition import Definition
+from liftwatch.storage.settings import Source
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which of a source's rows to count."""
+
+    table: str
+    batch: int
+    wanted: str = "true"
+    """The other rows of `table` only help to tell which are repeats."""
+
+    @classmethod
+    def whole(cls, source: str, batch: int) -> "Rows":
+        return cls(events_table(source), batch)
+
+    @property
+    def present(self) -> str:
+        return f"added <= {self.batch} and coalesce(removed > {self.batch}, true)"
+
+
+def events_view(definition: Definition, source: str) -> str:
+    return f"events_{list(definition.sources).index(source)}"
+
+
+def place_of(source: Source) -> str:
+    return "epoch_us(time)" if source.time else "((file::bigint << 32) + line)"
+
+
+def select_events(con: Connection, definition: Definition, name: str, rows: Rows) -> None:
+    source, view = definition.sources[name], events_view(definition, name)
+    repeat, join = "null::varchar", ""
+    if _mark_repeats(con, definition, name, rows, into=f"{view}_repeats"):
+        repeat, join = "repeat", f"left join {view}_repeats on row = stored.rowid"
+    unit, unit_hash = "stored.rowid", "hash(stored.rowid)"
+    if source.unit:
+        unit, unit_hash = text_column(source.unit), "key"
+    run(
+        con,
+        f"""
+        create or replace temp view {view} as
+        select stored.*, {unit} as unit, {unit_hash} as unit_hash, {place_of(source)} as place,
+            {repeat} as repeat
+        from {rows.table} as stored {join}
+        where {rows.present} and {rows.wanted}
+        """,
+    )
+
+
+def row_text(con: Connection, definition: Definition, name: str, *, shared: bool = False) -> str:
+    """SQL for all that a row says, as one text that ignores how it was spelled.
+
+    With `shared`, leaves out the columns that some file in the window `event` lacks.
+    """
+    source = definition.sources[name]
+    numbers = number_columns(name, source, [definition.experiment])
+    having = run(
+        con,
+        """
+        with loaded as (from store.files where source = ? and status <> 'refused')
+        select name, if(count(*) < (select count(*) from loaded), list(id), null)
+        from (select id, unnest(columns) as name from loaded)
+        group by name order by name
+        """,
+        [name],
+    )
+    stored = {row[0] for row in run(con, f"describe {events_table(name)}")}
+    parts = ["epoch_us(time)"]
+    for column, files in having:
+        if column == column_key(source.time or "") or f"text:{column}" not in stored:
+            continue
+        value = number_column(column) if column in numbers else text_column(column)
+        if shared and files:
+            value = f"if(bool_and(file in {tuple(files)}) over event, {value}, null)"
+        parts.append(f"{literal(column + '=')} || {value}")
+    return f"concat_ws(chr(31), {', '.join(parts)})"
+
+
+def _mark_repeats(
+    con: Connection, definition: Definition, name: str, rows: Rows, *, into: str
+) -> bool:
+    source, experiment = definition.sources[name], definition.experiment
+    has_outcomes = name in map(experiment.source_of, experiment.metrics.values())
+    # Enrolment takes each unit's first exposure, so only an id can change what it sees.
+    if not (source.id or (source.unit and has_outcomes)):
+        return False
+
+    event_id = text_column(source.id) if source.id else "null::varchar"
+    unit = text_column(source.unit) if source.unit else "null::varchar"
+    snapshots = source.rows == "snapshots"
+    suspect = (
+        f"if({event_id} is null, {'key' if snapshots else 'hash(key, time)'}, hash({event_id}))"
+    )
+    mergeable = f"{rows.present} and coalesce({event_id}, {unit}) is not null"
+    if not find_shared_hashes(con, f"select {suspect} from {rows.table} where {mergeable}"):
+        return False
+
+    files_add_up = snapshots or (source.rows == "events" and not source.time)
+    run(
+        con,
+        f"""
+        create or replace temp table {into} as
+        with compared as (
+            select rowid as row, file, line, time, coalesce(fine, false) as fine,
+                {event_id} as id, {unit} as unit,
+                {matches(experiment.where if name == experiment.source else {})} as belongs,
+                {row_text(con, definition, name)} as whole,
+                {row_text(con, definition, name, shared=True)} as shared
+            from {rows.table}
+            where {mergeable} and {suspect} in (from shared_hashes)
+            window event as (partition by id, if(id is null, (unit, time), null))
+        ),
+        numbered as (
+            -- Numbering identical rows within each file keeps the largest count in any one.
+            select *, case
+                when id is not null then 1
+                when fine then dense_rank() over (partition by file, shared order by whole)
+                else row_number() over (partition by file, shared order by whole, line)
+            end as occurrence
+            from compared
+        )
+        select row, case
+            when row_number() over copies > 1
+                then if(shared = first(shared) over copies, 'repeat', 'conflicting_id')
+            when {snapshots} and id is null and file < max(file) over (partition by unit, belongs)
+                then 'superseded'
+            when occurrence > 1 and not fine then 'twin'
+        end as repeat
+        from numbered
+        window copies as (
+            partition by id, if(id is null, (shared, occurrence, if({files_add_up}, file, 0)), null)
+            order by if({snapshots}, file, 0) desc, time desc, md5(shared),
+                length(whole) desc, whole, file, line
+        )
+        qualify repeat is not null
+        """,
+    )
+    return True

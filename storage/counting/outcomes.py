@@ -1,0 +1,102 @@
+"""Which outcomes count for a metric, and from when.
+
+Makes `outcomes_table(...)`, with `key`, `unit_hash`, `unit`, `arm`, `place`, `left_at`, `amount`
+and `known_at`: the place from which the outcome is part of the metric.
+"""
+
+from collections import Counter
+from datetime import timedelta
+
+from liftwatch.storage.columns import NUMBER, column_key, matches, number_column, text_column
+from liftwatch.storage.counting.events import events_view
+from liftwatch.storage.counting.units import Fates
+from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.definition import Definition
+from liftwatch.storage.settings import Metric
+
+
+def outcomes_table(definition: Definition, metric: str) -> str:
+    return f"outcomes_{list(definition.experiment.metrics).index(metric)}"
+
+
+def window_of(metric: Metric) -> int:
+    """In microseconds; zero without a window."""
+    return (metric.window or timedelta(0)) // timedelta(microseconds=1)
+
+
+def in_experiment(definition: Definition, metric: Metric) -> str:
+    """SQL: is this row of the metric's source free of another experiment's mark?
+
+    In the experiment's own source its `where` holds for outcomes too, but for the columns that
+    the metric's `where` names and those that the row leaves blank.
+    """
+    experiment = definition.experiment
+    inherited = experiment.where if experiment.source_of(metric) == experiment.source else {}
+    overridden = set(map(column_key, metric.where))
+    return " and ".join(
+        [
+            f"({text_column(column)} is null or {matches({column: values})})"
+            for column, values in inherited.items()
+            if column_key(column) not in overridden
+        ]
+        or ["true"]
+    )
+
+
+def attribute(con: Connection, definition: Definition, name: str) -> Fates:
+    metric, table = definition.experiment.metrics[name], outcomes_table(definition, name)
+    source = definition.experiment.source_of(metric)
+    timed = bool(definition.exposures.time and definition.sources[source].time)
+    value = number_column(metric.value) if metric.value else f"1::{NUMBER}"
+    run(
+        con,
+        f"""
+        create or replace temp view candidates as
+        select key, unit_hash, unit,
+            {f"abs(sign({value}))::{NUMBER}" if metric.type == "conversion" else value} as amount,
+            {"epoch_us(time)" if timed else "null::bigint"} as earliest,
+            {"epoch_us(coalesce(day_end, time))" if timed else "null::bigint"} as latest,
+            repeat = 'twin' as twin,
+            case
+                when not {matches(metric.where)} then 'unrelated'
+                when not ({in_experiment(definition, metric)}) then 'other_experiment'
+                when repeat <> 'twin' then repeat
+                when coalesce({value}, 0) = 0 then 'no_value'
+            end as fate
+        from {events_view(definition, source)};
+
+        create or replace temp table {table}_judged as
+        select key, unit_hash, unit, arm, place, left_at, amount, twin,
+            greatest(earliest, place + {window_of(metric)}) as known_at,
+            case
+                when place is null then 'orphan'
+                when latest < place then 'before_exposure'
+                {_too_late(definition, metric)}
+                when left_at is not null then 'several_arms'
+                else 'counted'
+            end as fate
+        from (from candidates where fate is null) left join units using (unit_hash, unit);
+
+        -- A unit in several arms counts until it is seen in the second.
+        create or replace temp view {table} as
+        from {table}_judged where fate in ('counted', 'several_arms')
+        """,
+    )
+    counts = run(
+        con,
+        f"""
+        select fate, null, count(*) from candidates where fate is not null group by all
+        union all
+        select fate, if(twin and fate = 'counted', 'twin', null), count(*)
+        from {table}_judged group by all
+        """,
+    )
+    counts = [("counted", None, 0), *counts]
+    return Counter({(name, source, fate, detail): count for fate, detail, count in counts})
+
+
+def _too_late(definition: Definition, metric: Metric) -> str:
+    if metric.window:
+        return f"when earliest > place + {window_of(metric)} then 'after_window'"
+    _, end = definition.span
+    return f"when earliest > epoch_us({literal(end)}::timestamp) then 'after_end'" if end else ""

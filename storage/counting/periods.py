@@ -1,0 +1,180 @@
+"""Looks from sources of totals: one for each time. They are few, so all are redone each time."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.storage.columns import matches, number_column, text_column
+from liftwatch.storage.counting.events import Rows, row_text
+from liftwatch.storage.counting.looks import check_number_of_looks
+from liftwatch.storage.counting.outcomes import in_experiment
+from liftwatch.storage.counting.units import Fates, arm_index, outside_span
+from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.definition import Definition
+from liftwatch.storage.settings import Metric
+
+
+def count_periods(con: Connection, definition: Definition, rows: Mapping[str, Rows]) -> Fates:
+    """Each metric reads its own rows, and the largest count among them stands for enrolment."""
+    experiment = definition.experiment
+    fates: Fates = Counter()
+    for index, (name, metric) in enumerate(experiment.metrics.items()):
+        source = experiment.source_of(metric)
+        _judge_rows(con, definition, metric, rows[source], into=f"periods_{index}")
+        fates[name, source, "counted", None] = 0
+        for fate, label, count in run(
+            con,
+            f"""
+            select fate, if(fate = 'unknown_arm', label, null), count(*)
+            from periods_{index} group by all
+            """,
+        ):
+            fates[name, source, fate, label] = count
+    _cut_looks(con, definition)
+    for index, name in enumerate(experiment.metrics):
+        _accumulate(con, definition, name, f"periods_{index}")
+    _write_enrolment(con)
+    return fates
+
+
+def _judge_rows(
+    con: Connection, definition: Definition, metric: Metric, rows: Rows, *, into: str
+) -> None:
+    """Rows of one time and arm add up within a file, and a later file revises an earlier one."""
+    name = definition.experiment.source_of(metric)
+    source = definition.sources[name]
+    count, total, squares, converters = (
+        number_column(column) if column else "null::decimal"
+        for column in (source.count, metric.value, metric.squares, metric.converters)
+    )
+    blank = f"{total} is null" + (f" or {squares} is null" if metric.squares else "")
+    run(
+        con,
+        f"""
+        create temp table {into} as
+        with judged as (
+            select file, time, {text_column(source.arm or "")} as label,
+                {arm_index(definition, source.arm or "")} as arm,
+                {count} as n, {total} as total, {squares} as squares, {converters} as converters,
+                {row_text(con, definition, name)} as whole,
+                case
+                    when label is null or not {matches(metric.where)} then 'unrelated'
+                    when not ({in_experiment(definition, metric)}) then 'other_experiment'
+                    {outside_span(definition)}
+                    when arm is null then 'unknown_arm'
+                    when {blank} then 'incomplete'
+                end as unfit
+            from {rows.table} where {rows.present}
+        )
+        select *, case
+            when unfit is not null then unfit
+            when {source.rows != "events"} and file < max(file) over (partition by time, arm, unfit)
+                then 'superseded'
+            when row_number() over (partition by file, whole) > 1 then 'repeat'
+            else 'counted'
+        end as fate
+        from judged
+        """,
+    )
+
+
+def _cut_looks(con: Connection, definition: Definition) -> None:
+    times = " union all ".join(
+        f"select time from periods_{index} where fate = 'counted' and time is not null"
+        for index in range(len(definition.experiment.metrics))
+    )
+    run(
+        con,
+        f"""
+        create temp table cuts as
+        with times as (select distinct time from ({times}))
+        select row_number() over (order by time) as look, true as closed, time as as_of from times
+        union all
+        select count(*) + 1, false, max(time) from times
+        """,
+    )
+    check_number_of_looks(scalar(con, "select count(*) - 1 from cuts"), "Use longer periods.")
+
+
+def _accumulate(con: Connection, definition: Definition, name: str, periods: str) -> None:
+    metric = definition.experiment.metrics[name]
+    source = definition.experiment.source_of(metric)
+    cumulative = definition.sources[source].cumulative
+
+    def so_far(column: str) -> str:
+        if not cumulative:
+            return f"coalesce(sum({column}) over so_far, 0)"
+        # What had built up before `start` is no part of the experiment.
+        return (
+            f"coalesce(last({column} ignore nulls) over so_far - coalesce(earlier_{column}, 0), 0)"
+        )
+
+    columns = ("n", "total", "squares", "converters")
+    sums = ", ".join(f"sum({column}) as {column}" for column in columns)
+    conversion = metric.type == "conversion"
+    run(
+        con,
+        f"""
+        create or replace temp table running as
+        with counted as (
+            select look, arm, {sums}
+            from {periods} join cuts on time is not distinct from as_of and closed = (time is not null)
+            where fate = 'counted'
+            group by look, arm
+        ),
+        earlier as (
+            select arm, {", ".join(f"sum({column}) as earlier_{column}" for column in columns)}
+            from (
+                from {periods} where fate = 'before_start'
+                qualify rank() over (partition by arm order by time desc, file desc) = 1
+            )
+            group by arm
+        )
+        select look, as_of, arm, {", ".join(f"{so_far(c)}::varchar::double as {c}" for c in columns)}
+        from cuts
+        cross join range({len(definition.experiment.arms)}) as arms(arm)
+        left join counted using (look, arm)
+        left join earlier using (arm)
+        window so_far as (partition by arm order by look)
+        """,
+    )
+    impossible = "total < 0 or total > n" if conversion else "total * total > n * squares * 1.001"
+    for as_of, arm, n, total in run(
+        con,
+        f"select as_of, arm, n, total from running where n < 0 or {impossible} order by look limit 1",
+    ):
+        problem = "the converters are not between zero and the units"
+        if not conversion:
+            problem = f'"{metric.squares}" is too small to be the sum of their squared values'
+        raise LiftwatchError(
+            f'source "{source}" gives arm "{definition.experiment.arms[arm]}" {n:,.0f} units and a '
+            f'"{metric.value}" of {total:,.10g}{f" by {as_of}" if as_of else ""}: {problem}. Correct '
+            "the totals in a new file, or check `count`, `value`, `squares` and `cumulative`."
+        )
+    run(
+        con,
+        f"""
+        insert into new_totals by name
+        select {literal(name)} as metric, look, arm, n, total,
+            {"total" if conversion else "converters" if metric.converters else "null"} as converters,
+            greatest({"total" if conversion else "squares"} - total * total / greatest(n, 1), 0) as m2,
+            -- Totals do not give the absolute values. With a negative arm, their bound stands in.
+            if(min(total) over (partition by look) < 0, sqrt(n * squares), total) as absolute
+        from running
+        """,
+    )
+
+
+def _write_enrolment(con: Connection) -> None:
+    run(
+        con,
+        """
+        create temp table new_enrolment as
+        select look, closed, as_of, min(as_of) over () as since, enrolled, 0 as in_several_arms
+        from cuts join (
+            select look, list(n order by arm) as enrolled
+            from (select look, arm, max(n) as n from new_totals group by all)
+            group by look
+        ) using (look)
+        """,
+    )

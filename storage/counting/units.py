@@ -1,0 +1,123 @@
+"""Who enrolled, when, and in which arm.
+
+Makes `units(unit_hash, unit, arm, place, left_at)`, where `left_at` is the place at which the
+unit was first seen in a second arm.
+"""
+
+from collections import Counter
+
+from liftwatch.analysis.errors import UsageError
+from liftwatch.storage.columns import matches, text_column
+from liftwatch.storage.counting.arrays import find_shared_hashes
+from liftwatch.storage.counting.events import events_view
+from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.definition import Definition
+
+Fates = Counter[tuple[str | None, str, str, str | None]]
+"""Rows by metric (None for exposures), source, reason and detail."""
+
+MAX_UNNAMED_ARMS = 1000
+
+
+def arm_index(definition: Definition, column: str) -> str:
+    """SQL for an arm's position in `arms`. Case is ignored unless it tells two arms apart."""
+    arms = definition.experiment.arms
+    fold = "lower" if len({arm.lower() for arm in arms}) == len(arms) else ""
+    cases = [f"when {fold}({literal(arm)}) then {index}" for index, arm in enumerate(arms)]
+    return f"(case {fold}({text_column(column)}) {' '.join(cases)} end)::tinyint"
+
+
+def outside_span(definition: Definition) -> str:
+    """SQL `when` clauses that name the rows outside `start` and `end`."""
+    start, end = (f"{literal(at)}::timestamp" if at else "null" for at in definition.span)
+    return f"when time < {start} then 'before_start' when time > {end} then 'after_end'"
+
+
+def enrol(con: Connection, definition: Definition) -> Fates:
+    _select_exposures(con, definition)
+    set_aside = _fates_of_rows(con, definition)
+    shared = find_shared_hashes(con, "select unit_hash from exposures where fate is null")
+    run(
+        con,
+        """
+        create or replace temp table units as
+        select unit_hash, unit, arm, place, null::bigint as left_at
+        from exposures anti join shared_hashes on unit_hash = hash
+        where fate is null
+        """,
+    )
+    if shared:
+        _enrol_returning_units(con)
+    source = definition.experiment.source
+    enrolled = scalar(con, "select count(*) from units")
+    set_aside[None, source, "repeat_exposure", None] = (
+        set_aside[None, source, "counted", None] - enrolled
+    )
+    set_aside[None, source, "counted", None] = enrolled
+    return set_aside
+
+
+def _select_exposures(con: Connection, definition: Definition) -> None:
+    column = definition.exposures.arm or ""
+    run(
+        con,
+        f"""
+        create or replace temp view exposures as
+        select unit_hash, unit, place, {text_column(column)} as label,
+            {arm_index(definition, column)} as arm,
+            case
+                when label is null or not {matches(definition.experiment.where)} then 'unrelated'
+                when repeat in ('repeat', 'conflicting_id') then repeat
+                {outside_span(definition)}
+                when arm is null then 'unknown_arm'
+            end as fate
+        from {events_view(definition, definition.experiment.source)}
+        """,
+    )
+
+
+def _fates_of_rows(con: Connection, definition: Definition) -> Fates:
+    source = definition.experiment.source
+    counts = run(
+        con,
+        f"""
+        select coalesce(fate, 'counted'), if(fate = 'unknown_arm', label, null), count(*)
+        from exposures group by all limit {2 * MAX_UNNAMED_ARMS}
+        """,
+    )
+    if sum(label is not None for _, label, _ in counts) > MAX_UNNAMED_ARMS:
+        raise UsageError(
+            f'the column "{definition.exposures.arm}" holds over {MAX_UNNAMED_ARMS:,} different '
+            f"values. Set `arm` under [sources.{source}] to the column that names the arm."
+        )
+    return Counter({(None, source, fate, label): count for fate, label, count in counts})
+
+
+def _enrol_returning_units(con: Connection) -> None:
+    run(
+        con,
+        """
+        create or replace temp table returning_units as
+        select unit_hash, unit, min(arm) as arm, min(place) as place, min(arm) < max(arm) as mixed
+        from exposures semi join shared_hashes on unit_hash = hash
+        where fate is null
+        group by unit_hash, unit;
+
+        insert into units
+        select unit_hash, unit, arm, place, null from returning_units where not mixed;
+
+        -- A hash picks between arms seen at the same instant, so that no arm is favoured.
+        insert into units
+        select unit_hash, unit, arg_min(arm, (place, md5(concat(unit, ' ', arm)))), min(place),
+            min(place, 2)[2]
+        from (
+            select unit_hash, unit, arm, min(place) as place
+            from exposures semi join (from returning_units where mixed) using (unit_hash, unit)
+            where fate is null
+            group by all
+        )
+        group by unit_hash, unit;
+
+        drop table returning_units
+        """,
+    )

@@ -1,0 +1,165 @@
+"""The record that is only ever added to: runs, what each knew, and the alerts raised."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from liftwatch.analysis.alerts import Draft, Standing
+from liftwatch.analysis.open_look import OpenLook
+from liftwatch.storage import layout
+from liftwatch.storage.database import (
+    Connection,
+    Row,
+    attach_for_reading,
+    insert,
+    rows,
+    run,
+    scalar,
+)
+from liftwatch.storage.settings import Channel
+
+ALERT_COLUMNS = "id, experiment, kind, arm, look, raised_at, message, evidence"
+
+
+def next_run(con: Connection) -> int:
+    return int(scalar(con, "select coalesce(max(run), 0) + 1 from store.runs"))
+
+
+def begin_run(
+    con: Connection, run_id: int, command: str, now: datetime, files: int, rows_read: int
+) -> None:
+    record = {"run": run_id, "command": command, "started_at": now, "files": files}
+    insert(con, "store.runs", [record | {"rows": rows_read, "problems": []}])
+
+
+def end_run(
+    con: Connection, run_id: int, updated: Sequence[str], problems: Sequence[str], now: datetime
+) -> None:
+    run(
+        con,
+        "update store.runs set experiments = ?, problems = ?, finished_at = ? where run = ?",
+        [list(updated), list(problems), now, run_id],
+    )
+
+
+@contextmanager
+def reading_experiment(con: Connection, folder: Path, name: str) -> Iterator[Row]:
+    """Attaches an experiment's file as `experiment`, and yields its summary."""
+    attach_for_reading(con, layout.experiment_file(folder, name), "experiment")
+    try:
+        [summary] = rows(con, "from experiment.summary")
+        yield summary
+    finally:
+        run(con, "detach experiment")
+
+
+def rows_seen(con: Connection) -> int:
+    """The attached experiment's own rows; a shared source also brings those of others."""
+    return int(
+        scalar(
+            con,
+            """
+            select coalesce(sum(rows), 0) from experiment.fates
+            where reason not in ('unrelated', 'other_experiment', 'orphan')
+            """,
+        )
+    )
+
+
+def open_look(con: Connection, name: str) -> OpenLook:
+    [look] = rows(
+        con,
+        """
+        select looks.*, as_of, in_several_arms,
+            (select detail from experiment.notes where reason = 'sample_ratio_mismatch') as past_mismatch
+        from experiment.looks join experiment.enrolment using (look) where not closed
+        """,
+    )
+    arms, trajectory = (
+        rows(con, f"from experiment.{table} where look = {look['look']}")
+        for table in ("arms", "trajectory")
+    )
+    return OpenLook(name, look, arms, trajectory)
+
+
+def add_history(con: Connection, run_id: int, name: str, look: int) -> None:
+    """Adds the attached experiment's open look, unless the history already ends with it."""
+    run(
+        con,
+        """
+        insert into store.history by name
+        with known as (
+            select $name as experiment, fingerprint, as_of, trajectory.*, looks.* exclude (look)
+            from experiment.trajectory
+            join experiment.looks using (look)
+            join experiment.enrolment using (look)
+            cross join experiment.summary
+            where look = $look
+        ),
+        last as (
+            select * exclude (run) from store.history
+            where experiment = $name
+                and run = (select max(run) from store.history where experiment = $name)
+        )
+        select $run as run, * from known
+        where (select count(*) from (from known union by name from last)) > (select count(*) from last)
+        """,
+        {"run": run_id, "name": name, "look": look},
+    )
+
+
+def standing_alerts(con: Connection) -> dict[str, list[Standing]]:
+    found: dict[str, list[Standing]] = {}
+    for row in rows(con, "from store.alerts semi join store.standing using (id) order by sequence"):
+        alert = Standing(row["id"], row["kind"], row["arm"], json.loads(row["evidence"]))
+        found.setdefault(row["experiment"], []).append(alert)
+    return found
+
+
+def end_alerts(con: Connection, ids: Sequence[str]) -> None:
+    if ids:
+        run(con, "delete from store.standing where id in ?", [list(ids)])
+
+
+def raise_alert(
+    con: Connection,
+    run_id: int,
+    look: OpenLook,
+    draft: Draft,
+    audiences: Mapping[str, Channel],
+    now: datetime,
+) -> None:
+    """Stores the alert, and queues it for each channel that wants it."""
+    name = look.experiment
+    sequence = scalar(con, "select count(*) + 1 from store.alerts where experiment = ?", [name])
+    alert = {
+        "id": f"{name}-{sequence}",
+        "experiment": name,
+        "sequence": sequence,
+        "kind": draft.kind,
+        "arm": draft.arm,
+        "look": look.look["look"],
+        "raised_at": now,
+        "message": draft.message,
+        "evidence": json.dumps(draft.evidence),
+        "run": run_id,
+    }
+    insert(con, "store.alerts", [alert])
+    end_alerts(con, draft.ends)
+    if draft.stands:
+        insert(con, "store.standing", [{"id": alert["id"]}])
+    position = scalar(con, "select count(*) from store.alerts")
+    queued = [
+        {"alert": alert["id"], "channel": channel_name, "position": position}
+        for channel_name, channel in audiences.items()
+        if name in (channel.experiments or [name]) and draft.kind in (channel.kinds or [draft.kind])
+    ]
+    insert(con, "store.deliveries", queued)
+
+
+def alerts_of_run(con: Connection, run_id: int) -> list[Row]:
+    return rows(
+        con, f"select {ALERT_COLUMNS} from store.alerts where run = ? order by rowid", [run_id]
+    )

@@ -1,0 +1,1 @@
+"""`results.duckdb`: how it is published, and how it is read."""

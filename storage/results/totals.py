@@ -1,0 +1,28 @@
+"""An experiment's settings and totals, read back from the published results."""
+
+from typing import TYPE_CHECKING
+
+from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.storage.definition import Definition
+from liftwatch.storage.results.query import Results
+
+if TYPE_CHECKING:
+    from liftwatch.storage.stored_looks import StoredLooks
+
+
+def published_definition(results: Results, name: str) -> Definition:
+    [experiment] = results.experiments(name)
+    if experiment["settings"] is None:
+        raise LiftwatchError(f'"{name}" has no looks yet. {experiment["problem"] or ""}'.strip())
+    return Definition.from_text(name, experiment["settings"])
+
+
+def published_looks(results: Results, name: str) -> "StoredLooks":
+    from liftwatch.storage.stored_looks import read_looks
+
+    return read_looks(
+        lambda query: results.frame(query, [name]),
+        published_definition(results, name),
+        enrolment="(from stored.enrolment where experiment = ?)",
+        totals="(from stored.totals where experiment = ?)",
+    )
