@@ -33,15 +33,20 @@ def confidence_sequence(totals: Totals, type: MetricType) -> ConfidenceSequence:
     The difference gets ± z standard errors. The lift gets every ratio r for which the
     sequence of mⱼ − r·m₀ holds zero (Fieller's construction), so both exclude zero together;
     it is unbounded until m₀ is z standard errors from zero.
+
+    No arm's variance is taken to be under the pair's pooled one. A small arm that has yet to
+    see its large orders looks both poor and steady, and would be misjudged twice too often.
     """
     rarer = totals.converters
     if type == "conversion":
         rarer = np.minimum(rarer, totals.n - totals.converters)
     n = np.where(rarer >= MIN_CONVERTERS, totals.n, np.nan)
-    mean, variance = totals.total / n, totals.m2 / (n - 1) / n
-    m0, m1 = mean[:, :1], mean[:, 1:]
-    z2 = _squared_multiplier(n[:, :1] + n[:, 1:])
-    margin0, margin1 = z2 * variance[:, :1], z2 * variance[:, 1:]
+    (n0, n1), (m0, m1), (squares0, squares1) = (
+        np.hsplit(each, [1]) for each in (n, totals.total / n, totals.m2)
+    )
+    z2, pooled = _squared_multiplier(n0 + n1), (squares0 + squares1) / (n0 + n1 - 2)
+    margin0 = z2 * np.maximum(squares0 / (n0 - 1), pooled) / n0
+    margin1 = z2 * np.maximum(squares1 / (n1 - 1), pooled) / n1
 
     half = np.sqrt(np.where(margin0 + margin1 > 0, margin0 + margin1, np.nan))
     clearance = np.where((m0**2 > margin0) & (half > 0), m0**2 - margin0, np.nan)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from liftwatch.analysis import wording
@@ -155,6 +156,7 @@ def _outcome(setting: Setting, means: Floats, endings: Endings) -> Outcome:
     sign = 1 if design.models[design.primary].better == "higher" else -1
     gains = sign * (means / means[:, :1] - 1)
     gain = gains[np.arange(setting.runs), np.maximum(endings.arm, 0)]
+    estimated = sign * endings.diff / means[:, 0]
     shipped = endings.verdict == Verdict.SHIP
     units = endings.look[np.isin(endings.verdict, DECISIONS)] * float(setting.look_every)
     return Outcome(
@@ -165,7 +167,7 @@ def _outcome(setting: Setting, means: Floats, endings: Endings) -> Outcome:
         undecided=_share(endings.running),
         false_ship=_share(shipped & (gain <= 0)),
         loss=_mean(np.maximum(-gain, 0)[shipped]),
-        overstatement=_mean((sign * endings.diff / means[:, 0] - gain)[shipped]),
+        overstatement=_mean((estimated - gain)[shipped]),
         shortfall=_mean(gains.max(axis=1) - gain),
         units=_mean(units),
         days=_mean(units / setting.units_a_day) if setting.units_a_day else Measured(None, None),
@@ -179,7 +181,7 @@ def _share(flags: Flags) -> Measured:
     return Measured(hits / runs, math.sqrt(padded * (1 - padded) / runs))
 
 
-def _mean(values: Floats) -> Measured:
+def _mean(values: NDArray[np.floating]) -> Measured:
     runs = len(values)
     return Measured(
         float(values.mean()) if runs else None,

@@ -1,5 +1,6 @@
 """Experiments with a known truth, drawn look by look as totals."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -45,9 +46,8 @@ class Baseline:
         if type == "mean" and not np.isclose(control.absolute, control.total):
             return None
         squares = control.m2 + control.total**2 / control.n
-        return cls(
-            rate, float(np.sqrt(max(squares * control.converters / control.total**2 - 1, 0)))
-        )
+        spread = float(squares * control.converters / control.total**2 - 1)
+        return cls(rate, math.sqrt(max(spread, 0)))
 
     def values(self) -> tuple[Floats, Floats]:
         """A log-normal on a grid, as values and their chances.

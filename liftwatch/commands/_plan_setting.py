@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from liftwatch.analysis.verdicts import deciding_metrics
 DEFAULT_LOOKS, DEFAULT_LOOK_EVERY = 100, 1000
 MOST_LOOKS_UNASKED = 250
 DEFAULT_LIFT = 0.10
+
+Part = TypeVar("Part", Baseline, Model, Rule)
 
 
 @dataclass(frozen=True)
@@ -181,5 +183,5 @@ def _shares(options: Options) -> tuple[float, ...] | None:
     return tuple(part / sum(parts) for part in parts)
 
 
-def _overridden(settings: Any, **given: Any) -> Any:
+def _overridden(settings: Part, **given: Any) -> Part:
     return replace(settings, **{key: value for key, value in given.items() if value is not None})

@@ -1,8 +1,9 @@
 """`liftwatch plan`: how a rule behaves on simulated experiments."""
 
 import json
-import math
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,69 +14,62 @@ from liftwatch.commands._options import json_option, prior_option, project_optio
 from liftwatch.terminal import progress
 
 
-class Number(click.ParamType):
-    """A number strictly between two bounds. Where it is a share, 5% and 0.05 are the same."""
+def _number(least: float, most: float, hint: str = "") -> Callable[[str], float]:
+    """An option type that also reads 5%, 100,000 and 1e5."""
 
-    def __init__(self, above: float, below: float, name: str = "share") -> None:
-        self.above, self.below, self.name = above, below, name
+    def number(text: str) -> float:
+        digits = str(text).strip().replace("%", "e-2")
+        if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", digits):
+            digits = digits.replace(",", "")
+        with suppress(ValueError):
+            if least <= float(digits) <= most:
+                return float(digits)
+        raise click.BadParameter(f"{text!r} is not a number from {least:,} to {most:,}.{hint}")
 
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        text = str(value).strip()
-        try:
-            number = float(f"{text[:-1]}e-2" if text.endswith("%") else text)
-        except ValueError:
-            number = math.nan
-        if not self.above < number < self.below:
-            hint = " Write 5% or 0.05 for five percent." if self.name == "share" else ""
-            bounds = f"above {self.above:,.10g} and below {self.below:,.10g}"
-            self.fail(f"{text!r} is not a number {bounds}.{hint}", param, ctx)
-        return number
+    return number
 
 
-class Count(Number):
-    """A whole number, which may be written 100,000 or 1e5."""
+def _share(least: float = 1e-6, most: float = 0.999999) -> Callable[[str], float]:
+    return _number(least, most, " Write 5% or 0.05 for five percent.")
 
-    def __init__(self, least: int, most: int = 10**12 - 1) -> None:
-        super().__init__(least - 1, most + 1, "n")
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        number = super().convert(re.sub(r",(?=\d{3}\b)", "", str(value)), param, ctx)
-        if not number.is_integer():
-            self.fail(f"{value!r} is not a whole number.", param, ctx)
-        return int(number)
+def _count(least: int, most: int = 10**12) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        value = _number(least, most)(text)
+        if not value.is_integer():
+            raise click.BadParameter(f"{text!r} is not a whole number.")
+        return int(value)
+
+    return number
 
 
 @click.command()
 @click.argument("experiment", required=False)
-@click.option("--baseline", type=Number(1e-9, 1), help="Share of the control that converts.")
+@click.option("--baseline", type=_share(), help="Share of the control that converts or buys.")
 @click.option(
     "--order-variation",
-    type=Number(-1e-9, 100, "ratio"),
+    type=_number(0, 100),
     help="Plan for revenue, with orders whose standard deviation is this many times their mean.",
 )
 @click.option("--better", type=click.Choice(["higher", "lower"]), help="[default: higher]")
-@click.option("--arms", type=Count(2, MAX_ARMS), help="Control included. [default: 2]")
+@click.option("--arms", type=_count(2, MAX_ARMS), help="Control included. [default: 2]")
 @click.option("--split", metavar="90,10", help="Traffic per arm. [default: equal]")
-@click.option("--traffic", type=Number(1e-3, 1e12, "units"), help="Units a day, over all arms.")
-@click.option("--units", type=Count(1), help="Horizon in units. [default: 100,000]")
-@click.option("--days", type=Number(0, 1e5, "days"), help="Horizon in days; needs traffic.")
-@click.option("--look-every", type=Count(1), help="Units a look. [default: 1,000]")
-@click.option("--lift", type=Number(-1, 1000), help="True lift to try. [default: 10% better]")
+@click.option("--traffic", type=_number(0.001, 10**12), help="Units a day, over all arms.")
+@click.option("--units", type=_count(1), help="Horizon in units. [default: 100,000]")
+@click.option("--days", type=_number(0.001, 10**5), help="Horizon in days; needs traffic.")
+@click.option("--look-every", type=_count(1), help="Units between looks. [default: 1,000]")
+@click.option("--lift", type=_share(-1, 4), help="The true lift to try. [default: 10% better]")
 @prior_option
-@click.option("--max-risk", type=Number(0, 1), help="As in the rule.")
-@click.option("--min-chance", type=Number(0.5 - 1e-12, 1), help="As in the rule.")
-@click.option("--min-units", type=Count(0), help="As in the rule.")
-@click.option("--min-converters", type=Count(0), help="As in the rule.")
+@click.option("--max-risk", type=_share(1e-9), help="As in the rule.")
+@click.option("--min-chance", type=_share(0.5), help="As in the rule.")
+@click.option("--min-units", type=_count(0), help="As in the rule.")
+@click.option("--min-converters", type=_count(0), help="As in the rule.")
 @click.option("--min-duration", metavar="7d", help="As in the rule; needs traffic.")
 @click.option(
-    "--false-ships",
-    type=Number(1e-9, 1),
-    help="Find the thresholds at which under this share of A/A tests ship.",
+    "--false-ships", type=_share(), help="Find thresholds at which fewer A/A tests than this ship."
 )
-@click.option("--runs", type=Count(1), default=2000, help="Per scenario. [default: 2,000]")
-@click.option("--seed", type=Count(0), default=0, help="[default: 0]")
+@click.option("--runs", type=_count(1), default=2000, help="Per scenario. [default: 2,000]")
+@click.option("--seed", type=_count(0), default=0, help="[default: 0]")
 @json_option
 @project_option
 def plan(
@@ -99,16 +93,15 @@ def plan(
       liftwatch plan checkout --false-ships 1%
     """
     from liftwatch.analysis.planning import make_plan
-    from liftwatch.commands import _plan_setting as plan_setting
+    from liftwatch.commands._plan_setting import Options, before_launch, default_lift, of_experiment
     from liftwatch.commands._plan_summary import Summary
 
-    given = plan_setting.Options(**options)
     if experiment is None:
-        setting, notes = plan_setting.before_launch(given)
+        setting, notes = before_launch(Options(**options))
     else:
-        setting, notes = plan_setting.of_experiment(folder, experiment, given)
+        setting, notes = of_experiment(folder, experiment, Options(**options))
     if lift is None:
-        lift = plan_setting.default_lift(setting)
+        lift = default_lift(setting)
     with progress("Simulating") as report:
         result = make_plan(setting, lift, false_ships, seed, lambda share: report(share, 1))
     summary = Summary(setting, lift, false_ships, seed, result, notes)

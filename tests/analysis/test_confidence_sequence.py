@@ -12,7 +12,8 @@ def test_the_difference_has_the_published_radius():
     sequence = confidence_sequence(counts("500/10000 600/10000"), "conversion")
     t, alpha = 20_000, 0.05
     rho2 = (-2 * np.log(alpha) + np.log(-2 * np.log(alpha) + 1)) / t
-    sigma = np.sqrt(t * (0.05 * 0.95 + 0.06 * 0.94) / 9999)
+    pooled, larger = (0.05 * 0.95 + 0.06 * 0.94) / 2, 0.06 * 0.94
+    sigma = np.sqrt(t * (pooled + larger) / 9999)
     radius = sigma * np.sqrt(
         2 * (t * rho2 + 1) / (t**2 * rho2) * np.log(np.sqrt(t * rho2 + 1) / alpha)
     )
@@ -22,15 +23,15 @@ def test_the_difference_has_the_published_radius():
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_lift_holds_every_ratio_that_the_difference_cannot_reject(sign):
-    random = np.random.default_rng(0)
-    control, treatment = sign * random.normal(2, 5, 900), sign * random.normal(3, 8, 700)
-    sequence = confidence_sequence(values(control, treatment), "mean")
-    at_low = confidence_sequence(values(control * (1 + sign * sequence.low[0]), treatment), "mean")
-    at_high = confidence_sequence(
-        values(control * (1 + sign * sequence.high[0]), treatment), "mean"
-    )
-    assert at_low.diff_low[0, 0] == pytest.approx(0, abs=1e-9)
-    assert at_high.diff_high[0, 0] == pytest.approx(0, abs=1e-9)
+    noise = np.tile([-5.0, 5.0], 400)
+    m0, m1 = sign * 2, sign * 3
+    sequence = confidence_sequence(values(m0 + noise, m1 + noise), "mean")
+    radius_of_one_arm = (sequence.diff_high - sequence.diff_low).item() / 2 / np.sqrt(2)
+    ratios = np.linspace(0, 5, 500_001)
+    held = ratios[abs(m1 - ratios * m0) <= radius_of_one_arm * np.hypot(1, ratios)]
+    lifts = (held * m0 - m0) / abs(m0)
+    assert sequence.low.item() == pytest.approx(lifts.min(), abs=1e-4)
+    assert sequence.high.item() == pytest.approx(lifts.max(), abs=1e-4)
 
 
 @pytest.mark.parametrize("look", ["0/0 0/0", "0/999 0/999", "90/9000 3/1000", "998/1000 990/1000"])
@@ -51,6 +52,7 @@ def test_a_baseline_near_zero_bounds_the_difference_but_not_the_lift():
         ("conversion", Baseline(0.05), (0.5, 0.5)),
         ("conversion", Baseline(0.005), (0.9, 0.1)),
         ("revenue", Baseline(0.03, 1.0), (0.5, 0.5)),
+        ("revenue", Baseline(0.05, 1.5), (0.9, 0.1)),
     ],
 )
 def test_it_holds_the_truth_at_all_looks_where_fixed_intervals_do_not(type, baseline, shares):
