@@ -145,8 +145,8 @@ def _break_ties(
     )
     first, last = np.searchsorted(places, closing), np.searchsorted(places, closing, side="right")
     edges = np.zeros(len(places) + 1, np.int8)
-    edges[first] += 1
-    edges[last] -= 1
+    np.add.at(edges, first, 1)
+    np.add.at(edges, last, -1)
     in_order = con.sql("select arm from tied order by rank").fetchnumpy()["arm"]
     arm_at[edges.cumsum(dtype=np.int8)[:-1] > 0] = in_order
 
