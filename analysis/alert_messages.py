@@ -77,7 +77,7 @@ def stale(look: OpenLook, stale_for: timedelta) -> str:
     return _message(
         look,
         f"No new events have arrived for {wording.days(stale_for / timedelta(days=1))}. Check the "
-        "export that feeds this experiment or, if it is over, give it an `end`.",
+        "export that feeds this experiment or, if it is over, run `liftwatch conclude`.",
         _now(look),
     )
 
@@ -105,6 +105,6 @@ def _estimate(design: Design, look: OpenLook, metric: str, arm: str) -> str:
 
 def _message(look: OpenLook, headline: str, *lines: str | None) -> str:
     as_of = look.look["as_of"]
-    until = "" if as_of is None else f", as of {as_of:%Y-%m-%d %H:%M %Z}".rstrip()
+    until = "" if as_of is None else f", as of {as_of:%Y-%m-%d %H:%M} {as_of.tzname() or 'UTC'}"
     basis = f"Based on {wording.count(look.look['units'])} units{until}."
     return "\n".join(filter(None, (f"{look.experiment}: {headline}", *lines, basis)))

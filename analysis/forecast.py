@@ -38,7 +38,7 @@ def time_to_verdict(
     grown = {name: _grown(totals[name], design.models[name], diffs[name], added) for name in diffs}
     # Only the future units, which follow the plan, are put to the sample-ratio test.
     future = Enrolment(added, np.zeros_like(growth), elapsed * (1 + growth) if elapsed else None)
-    ready = readiness(design, future, grown[design.primary])
+    ready = readiness(design, future, grown)
     decided = np.isin(decide(design, ready, shrunk_posteriors(design, grown)).verdict, DECISIONS)
     if not decided.any():
         return None, None

@@ -38,7 +38,7 @@ class Outlook:
 
 def outlook(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Outlook:
     """The inputs hold one look."""
-    ready = readiness(design, enrolment, totals[design.primary])
+    ready = readiness(design, enrolment, totals)
     posteriors = shrunk_posteriors(design, totals)
     now = decide(design, ready, posteriors)
     wider, narrower = (

@@ -35,7 +35,7 @@ def reasons(
     verdicts: Verdicts,
 ) -> pl.Series:
     reason = pl.repeat(None, len(verdicts.verdict), dtype=pl.String, eager=True)
-    checks = check(design, posteriors)
+    checks = check(design, ready, posteriors)
     for verdict in np.unique(verdicts.verdict):
         rows = np.flatnonzero(verdicts.verdict == verdict)
         looks = _Looks(design, enrolment, primary, ready[rows], posteriors, checks, verdicts, rows)
@@ -266,19 +266,13 @@ def _too_soon(looks: _Looks) -> pl.Expr:
 
 def _failed_guardrails(looks: _Looks, column: Indices) -> pl.Expr:
     """Null where the treatment passes them all."""
-    at = looks.rows, column
-    failed = [
-        when(
-            ~looks.checks.guardrails[metric][at],
-            say(
-                "the guardrail {} is not met (expected loss {}, {} allowed)",
-                metric,
-                risks(looks.posteriors[metric].risk[at]),
-                wording.threshold(allowed),
-            ),
-        )
-        for metric, allowed in looks.design.guardrails.items()
-    ]
+    at, failed = (looks.rows, column), []
+    for index, (metric, allowed) in enumerate(looks.design.guardrails.items()):
+        risk = risks(looks.posteriors[metric].risk[at])
+        over = say("expected loss {}, {} allowed", risk, wording.threshold(allowed))
+        why = when(looks.ready.unmeasured[:, index], "too few units count toward it yet", over)
+        not_met = say("the guardrail {} is not met ({})", metric, why)
+        failed.append(when(~looks.checks.guardrails[metric][at], not_met))
     return join("; ", *failed).replace("", None) if failed else pl.lit(None, pl.String)
 
 

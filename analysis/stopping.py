@@ -118,7 +118,7 @@ def run_until_decided(
     endings: dict[str, Endings] = {}
     running = np.ones((len(judges), setting.runs), bool)
     for block in blocks:
-        ready = readiness(design, block.enrolment, block.totals[design.primary])
+        ready = readiness(design, block.enrolment, block.totals)
         can_end = (ready.invalid | ~ready.collecting).reshape(setting.runs, -1)
         for judge, its_runs in zip(judges, running, strict=True):
             rows = np.flatnonzero(can_end & its_runs[:, None])

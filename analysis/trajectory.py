@@ -36,7 +36,7 @@ def analyse(
         trajectory.append(_long(metric, looks, design.arms[1:], by_treatment))
         posteriors[metric] = estimates.shrunk
     return Tables(
-        looks=_verdict_table(design, enrolment, totals[design.primary], posteriors, looks),
+        looks=_verdict_table(design, enrolment, totals, posteriors, looks),
         arms=pl.concat(arms).cast({"n": pl.Int64, "converters": pl.Int64}),
         trajectory=pl.concat(trajectory),
     )
@@ -69,12 +69,13 @@ def _long(
 def _verdict_table(
     design: Design,
     enrolment: Enrolment,
-    primary: Totals,
+    totals: Mapping[str, Totals],
     posteriors: Mapping[str, Posterior],
     looks: Indices,
 ) -> pl.DataFrame:
-    ready = readiness(design, enrolment, primary)
+    ready = readiness(design, enrolment, totals)
     verdicts = decide(design, ready, posteriors)
+    primary = totals[design.primary]
     return pl.DataFrame(
         {
             "look": looks,

@@ -48,6 +48,8 @@ class Readiness:
     few_units: Flags
     few_converters: Flags
     too_soon: Flags
+    unmeasured: Flags
+    """Shaped (looks, guardrails): some arm has too few units, as while windows are still open."""
 
     @property
     def invalid(self) -> Flags:
@@ -97,29 +99,37 @@ def shrunk_posteriors(design: Design, totals: Mapping[str, Totals]) -> dict[str,
     }
 
 
-def readiness(design: Design, enrolment: Enrolment, primary: Totals) -> Readiness:
-    rule = design.rule
+def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Readiness:
+    rule, primary = design.rule, totals[design.primary]
     srm_p = sample_ratio_p(enrolment.units, design.shares)
     share = enrolment.in_several_arms / np.maximum(enrolment.units.sum(axis=1), 1)
     elapsed = np.full(len(share), np.inf) if enrolment.elapsed is None else enrolment.elapsed
+    # An empty arm must not win, or pass a guardrail, on the prior alone.
+    fewest = np.stack([totals[name].n.min(axis=1) for name in (design.primary, *design.guardrails)])
+    few_units = fewest < max(rule.min_units, 1)
     return Readiness(
         srm_p=srm_p,
         several_arms_share=share,
         mismatch=srm_p < MISMATCH_P,
         in_several_arms=share > SEVERAL_ARMS_SHARE,
-        # An empty arm must not win on the prior alone, whatever `min_units` says.
-        few_units=primary.n.min(axis=1) < max(rule.min_units, 1),
+        few_units=few_units[0],
         few_converters=primary.converters.sum(axis=1) < rule.min_converters,
         too_soon=~(elapsed >= rule.min_duration.total_seconds()),
+        unmeasured=few_units[1:].T,
     )
 
 
-def check(design: Design, posteriors: Mapping[str, Posterior]) -> Checks:
+def check(design: Design, ready: Readiness, posteriors: Mapping[str, Posterior]) -> Checks:
     """An undefined estimate passes no check."""
     rule, primary = design.rule, posteriors[design.primary]
     low_risk = primary.risk <= rule.max_risk
     likely_better = primary.prob >= rule.min_chance
-    guardrails = {name: posteriors[name].risk <= most for name, most in design.guardrails.items()}
+    guardrails = {
+        name: (posteriors[name].risk <= most) & ~unmeasured[:, None]
+        for (name, most), unmeasured in zip(
+            design.guardrails.items(), ready.unmeasured.T, strict=True
+        )
+    }
     control_regret, least_regret = primary.regret[:, 0], primary.regret[:, 1:].min(axis=1)
     return Checks(
         low_risk=low_risk,
@@ -133,7 +143,7 @@ def check(design: Design, posteriors: Mapping[str, Posterior]) -> Checks:
 
 
 def decide(design: Design, ready: Readiness, posteriors: Mapping[str, Posterior]) -> Verdicts:
-    checks = check(design, posteriors)
+    checks = check(design, ready, posteriors)
     return first_that_holds(
         ready,
         keep_control=checks.control_low_risk & checks.likely_worse.all(axis=1),

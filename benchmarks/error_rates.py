@@ -2,8 +2,8 @@
 
     python benchmarks/error_rates.py [--runs N] [TABLE ...]
 
-Every experiment has the default rule and 100 looks of 1,000 units, with no minimum duration.
-Exits 1 if a promise is broken.
+Experiments have the default rule, no minimum duration, and 100 looks of 1,000 units unless their
+table says otherwise. Exits 1 if a promise is broken.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import numpy as np
 from liftwatch.analysis.confidence_sequence import ALPHA, confidence_sequence
 from liftwatch.analysis.design import Design, Model, Rule
 from liftwatch.analysis.estimates import estimate_naive
+from liftwatch.analysis.outlook import outlook
 from liftwatch.analysis.planning import Measured, make_plan, measure
 from liftwatch.analysis.priors import DEFAULT_PRIOR, normal
 from liftwatch.analysis.sample_ratio import sample_ratio_p
@@ -27,6 +28,8 @@ from liftwatch.analysis.simulation import (
     means_with_lift,
 )
 from liftwatch.analysis.stopping import flat_prior_rule, peeking_z_test, shrunk_rules
+from liftwatch.analysis.totals import Enrolment, Totals
+from liftwatch.analysis.trajectory import analyse
 from liftwatch.analysis.validity import MISMATCH_P
 
 MOST_AA_SHIPS = 0.03
@@ -110,6 +113,7 @@ def loss_table(runs: int):
 
 
 def sequence_table(runs: int, lift: float = 0.1):
+    """Over 1,000 looks."""
     header("ever wrong", "split", "sequence", "naive interval", "sample ratio")
     cases = [(each, split) for each in (RARE, COMMON, REVENUE) for split in ((50, 50), (90, 10))]
     for seed, (baseline, split) in enumerate(cases, 200):
@@ -140,6 +144,26 @@ def sequence_table(runs: int, lift: float = 0.1):
         yield ratio <= MISMATCH_P + 3 * np.sqrt(MISMATCH_P / runs)
 
 
+def wait_table(runs: int):
+    """The real further units over the forecast ones, with looks 5% apart up to 3,000× the start."""
+    header("real wait ÷ forecast", "made at", "10%", "25%", "median", "75%", "90%")
+    for seed, (rate, start) in enumerate([(0.05, 20_000), (0.2, 100_000)], 300):
+        each, random = setting(Baseline(rate), runs // 10), np.random.default_rng(seed)
+        units = np.geomspace(start / 2, start * 1500, 165).round().repeat(2).reshape(-1, 2)
+        joining = np.diff(units, axis=0, prepend=0).astype(int)
+        enrolment, ratios = Enrolment(units, np.zeros(len(units)), None), []
+        for means in means_from_prior(each, DEFAULT_PRIOR, random):
+            totals = Totals.from_counts(units, random.binomial(joining, means).cumsum(axis=0))
+            verdicts = analyse(each.design, enrolment, {"metric": totals}).looks["verdict"]
+            waits = (units.sum(axis=1) - start)[(verdicts != "continue").to_numpy()]
+            first = Enrolment(units[:1], np.zeros(1), None)
+            if forecast := outlook(each.design, first, {"metric": totals[:1]}).units_to_verdict:
+                ratios.append(waits.min(initial=start * 3000) / forecast)
+        spread = np.quantile(ratios, [0.1, 0.25, 0.5, 0.75, 0.9])
+        row(label(each), f"{start:,} units", *(f"{ratio:.2f}" for ratio in spread))
+    return ()
+
+
 def speed_table(runs: int):
     header("plan, 2,000 runs", "CPU seconds", "µs a look")
     for rate in (0.005, 0.05, 0.2):
@@ -148,7 +172,13 @@ def speed_table(runs: int):
     return ()
 
 
-TABLES = {"aa": aa_table, "loss": loss_table, "sequence": sequence_table, "speed": speed_table}
+TABLES = {
+    "aa": aa_table,
+    "loss": loss_table,
+    "sequence": sequence_table,
+    "wait": wait_table,
+    "speed": speed_table,
+}
 
 
 def main() -> None:

@@ -110,6 +110,12 @@ def test_an_alert_stands_until_its_evidence_has_clearly_moved(outbox, first, ins
     assert outbox.see(first) == [raised]
 
 
+def test_a_verdict_that_hovers_at_its_threshold_raises_one_alert(outbox):
+    looks = [open_look(f"500/10000 {converters}/10000") for converters in (597, 607) * 5]
+    assert [look.look["verdict"] for _, look in looks] == ["continue", "ship"] * 5
+    assert [alert for look in looks for alert in outbox.review(*look)] == ["ship B"]
+
+
 def test_a_different_decision_supersedes_without_a_retraction(outbox):
     seen = [outbox.see(look) for look in (LEVEL, WINNER, LOSER, LEVEL)]
     assert seen == [["tie"], ["ship B"], ["keep_control A"], ["tie"]]

@@ -79,6 +79,14 @@ def test_an_arm_with_no_counted_units_never_wins():
     assert analyse(design, enrolment, {"bought": pending}).looks["verdict"][0] == "collecting"
 
 
+def test_a_guardrail_does_not_pass_on_its_prior_alone():
+    design, *data = experiment(WINNER, guardrail="0/0 0/0")
+    tables = analyse(replace(design, guardrails={"stayed": 0.05}), *data)
+    assert tables.trajectory.filter(metric="stayed")["shrunk_risk"][0] < 0.05
+    assert tables.looks["verdict"][0] == "continue"
+    assert "stayed is not met (too few units" in tables.looks["reason"][0]
+
+
 @pytest.mark.parametrize("buyers", [310, 420])
 def test_the_currency_changes_nothing(buyers):
     random = np.random.default_rng(3)

@@ -1,11 +1,48 @@
 import json
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
+from liftwatch import Project
 from liftwatch.cli import main
 
 SMALL = ["--runs", "60", "--units", "8,000"]
+PROJECT = """
+[sources.visits]
+path = "visits.csv"
+unit = "user"
+arm = "arm"
+time = "at"
+
+[experiments.checkout]
+source = "visits"
+arms = ["old", "new"]
+look_every = 250
+rule = { min_chance = 0.9, min_duration = "1d" }
+
+[experiments.checkout.metrics]
+spent = { type = "revenue", value = "amount" }
+stayed = { type = "conversion", value = "stayed", guardrail = 0.05 }
+broke = { type = "conversion", value = "broke", guardrail = 0.05, better = "lower" }
+"""
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """One visit a minute; one in five buys, for 10 or 30."""
+    folder, user = tmp_path_factory.mktemp("project"), pl.int_range(2100)
+    pl.select(
+        user=user,
+        arm=pl.when(user % 2 == 0).then(pl.lit("old")).otherwise(pl.lit("new")),
+        at=pl.datetime(2026, 3, 1) + pl.duration(minutes=user),
+        amount=(user // 2 % 10).replace_strict({0: 10, 1: 30}, default=0),
+        stayed=user // 2 % 2,
+        broke=0,
+    ).write_csv(folder / "visits.csv")
+    (folder / "liftwatch.toml").write_text(PROJECT)
+    assert not Project(folder).run().problems
+    return ["--project", str(folder)]
 
 
 def plan(*arguments):
@@ -46,6 +83,34 @@ def test_options_reach_the_simulation():
     assert (setting["looks"], setting["prior"]["sd"]) == (8, [0.2])
     assert setting["rule"]["max_risk"] == 0.005
     assert (lifted["ship"]["value"], lifted["days"]["value"]) == (1, 3)
+
+
+def test_a_running_experiment_gives_its_rule_baselines_and_traffic(project):
+    seen = as_json("checkout", *project, *SMALL)
+    setting = seen["setting"]
+    assert setting["baselines"]["spent"] == pytest.approx({"rate": 0.2, "variation": 0.5})
+    assert setting["baselines"]["stayed"]["rate"] == 0.5
+    assert setting["units_a_day"] == pytest.approx(1440, rel=1e-3)
+    assert (setting["look_every"], setting["looks"]) == (250, 32)
+    assert (setting["rule"]["min_chance"], setting["rule"]["min_duration"]) == (0.9, "1d")
+    assert setting["guardrails"] == {"stayed": 0.05}
+    assert seen["notes"] == [
+        "The guardrail broke is left out: its data gives no baseline to simulate."
+    ]
+
+
+def test_options_override_a_running_experiment(project):
+    setting = as_json("checkout", *project, *SMALL, "--baseline", "9%", "--min-units", "0")[
+        "setting"
+    ]
+    assert setting["baselines"]["spent"] == pytest.approx({"rate": 0.09, "variation": 0.5})
+    assert (setting["rule"]["min_chance"], setting["rule"]["min_units"]) == (0.9, 0)
+
+
+def test_an_unknown_experiment_names_the_nearest(project):
+    result = plan("chekout", *project)
+    assert result.exit_code == 2
+    assert '"checkout"' in result.stderr
 
 
 def test_a_long_horizon_looks_less_often_and_says_so():
