@@ -43,7 +43,7 @@ def components(arms: Likelihood, sd: Floats, nodes: int) -> Components:
     around = Normal(tilt / count, 1 / spread, np.zeros(()))
     curve = Curve([arms.map(lambda values: values[:, None])], [centre], [around])
     integral = curve.expand(start)
-    curve.refine(integral, 11)
+    curve.refine(integral, 11, 4e-5)
     # The tilt stood in for the logistic density: weigh each component by what that left out.
     apart, variance = integral.mean.mean(0), integral.variance.sum(0) / count**2
     logistic = LOGISTIC.at(centre + apart)

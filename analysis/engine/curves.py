@@ -11,9 +11,6 @@ from liftwatch.analysis.engine.likelihoods import Likelihood, Local
 from liftwatch.analysis.engine.quadrature import MAX_STEPS, damped, normalised, skewed_hermite
 from liftwatch.analysis.totals import Floats
 
-# Up to this variance Laplace's expansion is good to about 1e-5. Wider curves take quadrature.
-_EXPANSION_LIMIT = 0.061
-
 
 @dataclass(frozen=True)
 class Integral:
@@ -103,9 +100,13 @@ class Curve:
             ],
         )
 
-    def refine(self, integral: Integral, nodes: int) -> None:
-        """Redoes by quadrature, in place, each curve that is too wide for the expansion."""
-        where = np.nonzero(integral.width > _EXPANSION_LIMIT**0.5)
+    def refine(self, integral: Integral, nodes: int, tolerance: float) -> None:
+        """Redoes by quadrature, in place, each curve whose expansion may be off by `tolerance`.
+
+        The error grows as the variance squared, but all but vanishes for a log-gamma density.
+        """
+        like_gamma = np.minimum(np.abs(integral.skew) / integral.width, 1)
+        where = np.nonzero(integral.width**4 * (1.02 - like_gamma) > 100 * tolerance)
         if not len(where[0]):
             return
 

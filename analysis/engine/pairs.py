@@ -5,7 +5,7 @@ which is interpolated onto a grid fine enough for every scale of the prior. The 
 zero, where `prob` and `risk` split.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +17,8 @@ from liftwatch.analysis.engine.quadrature import (
     SIDES,
     Indices,
     Stretch,
+    blocks,
     chebyshev_nodes,
-    in_blocks,
     interpolate,
     normalised,
     reach,
@@ -28,6 +28,7 @@ from liftwatch.analysis.engine.quadrature import (
 from liftwatch.analysis.totals import Floats
 
 _DEPTH = 17.0  # the grid ends where the log density has dropped this far
+_NODES_A_SAMPLE = 5
 _BEND = 6.0  # this far from the pivot, the log likelihood is close to a straight line
 
 
@@ -79,10 +80,10 @@ class Table:
         return (below * weighted).sum(0), ((1 - below) * weighted).sum(0)
 
 
-def tabulate(
-    pairs: Pairs, read: Callable[[Table, Indices], Floats], *, skewed: bool, step: float, beta: bool
-) -> Floats:
-    """What `read(table, rows)` takes from the posteriors of all rows.
+def tables(
+    pairs: Pairs, step: float, *, skewed: bool, beta: bool
+) -> Iterator[tuple[Indices, Table]]:
+    """Blocks of rows, each with its posteriors.
 
     `skewed` says that counts are too low for normal tails. `step` is the grid's spacing, in about
     the local standard deviation. `beta` asks for β's moments.
@@ -91,22 +92,18 @@ def tabulate(
     stretch, low, high = _span(pairs, peaks, skewed)
     first, last, zero = (stretch.position(point) for point in (low, high, np.zeros(1)))
     ridge = peaks.ridge if pairs.among_others else peaks.of_likeliest(peaks.ridge)
-    nodes_a_sample = 5
     samples = 5 + 8 * (_unbent(high, stretch.pivot) - _unbent(low, stretch.pivot))
     counts = (last - first) / step + 2
-    counts = rounded_up(np.maximum(counts, nodes_a_sample * samples) if skewed else counts)
-
-    def work(count: int, rows: Indices) -> Floats:
+    counts = rounded_up(np.maximum(counts, _NODES_A_SAMPLE * samples) if skewed else counts)
+    for count, rows in blocks(counts, lambda count: count * (ridge.shape[1] + 1) // 2):
         spacing = (last[rows] - first[rows]) / (count - 2)
         offset = np.round((zero[rows] - (first[rows] + last[rows]) / 2) / spacing)
         u = zero[rows] + spacing * (np.arange(count)[:, None] - count // 2 - offset)
         delta, derivative = stretch.rows(rows).points(u)
         zero_node = np.clip(count // 2 + offset, 0, count - 1).astype(np.intp)
-        block, samples = pairs.rows(rows), count // nodes_a_sample + 1 if skewed else 7
-        fields = _given_delta(block, ridge[..., rows], delta, stretch.pivot[rows], samples, beta)
-        return read(_table(block, delta, derivative * spacing, zero_node, fields), rows)
-
-    return in_blocks(work, counts, lambda count: count * (ridge.shape[1] + 1) // 2)
+        block, sampled = pairs.rows(rows), count // _NODES_A_SAMPLE + 1 if skewed else 7
+        fields = _given_delta(block, ridge[..., rows], delta, stretch.pivot[rows], sampled, beta)
+        yield rows, _table(block, delta, derivative * spacing, zero_node, fields)
 
 
 @dataclass(frozen=True)
@@ -181,7 +178,7 @@ def _given_delta(
     at = (pivot + _BEND * np.sinh(middle + half * chebyshev_nodes(samples)[:, None]))[:, None]
     curve = pairs.given(at)
     beta = curve.expand(ridge[0] + ridge[1] * at)
-    curve.refine(beta, 11 if pairs.among_others else 19)
+    curve.refine(beta, *((11, 2e-4) if pairs.among_others else (19, 3e-5)))
     control, treatment = beta.arm_means
     fields = [beta.log_mass - beta.log_mass[samples // 2], control, treatment - control]
     if with_beta:

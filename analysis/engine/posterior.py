@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from liftwatch.analysis.engine.best import best_of
 from liftwatch.analysis.engine.centre import Components, baseline_of_pairs, components
 from liftwatch.analysis.engine.curves import Curve, Integral
-from liftwatch.analysis.engine.intervals import Plane, interval_ends, share_above
+from liftwatch.analysis.engine.intervals import interval_ends, share_above
 from liftwatch.analysis.engine.likelihoods import LOGISTIC, Likelihood
-from liftwatch.analysis.engine.pairs import Pairs, Table, tabulate
+from liftwatch.analysis.engine.pairs import Pairs, Table, tables
+from liftwatch.analysis.engine.plane import Plane
 from liftwatch.analysis.engine.quadrature import Indices, in_blocks, normalised
 from liftwatch.analysis.priors import Prior
 from liftwatch.analysis.totals import Floats
@@ -111,7 +112,7 @@ def _many_arms(arms: Likelihood, origin: Floats, question: Question, skewed: boo
     if question.prior is None:
         curve = Curve([arms.map(lambda values: values[:, None])], [np.zeros(())], [])
         integral = curve.expand(curve.arms[0].peak)
-        curve.refine(integral, 17)
+        curve.refine(integral, 17, 3e-5)
         integral = replace(integral, arm_means=[(arms.x / arms.n)[:, None]])
         weights = np.ones(integral.mode.shape[1:])
     else:
@@ -149,37 +150,37 @@ def _against_control(
     pairs: Pairs, origin: Floats, question: Question, skewed: bool, means: Floats | None
 ) -> Summary:
     """All but `prob_best` and `regret`. `means` are the arms' expected means, where known."""
-    looks, sign, margin = len(origin), question.sign, question.margin
-    origin = np.resize(origin, pairs.arms.x.shape[-1])
-
-    def read(table: Table, rows: Indices) -> Floats:
-        lower, higher = table.split_at_zero(1.0)
-        if margin is not None:
-            higher = share_above(Plane.of(table, pairs.arms, origin[rows]), -sign * margin)
-            lower = 1 - higher
-        ends = np.full((4, len(rows)), np.nan)
-        if question.intervals:
-            ends = interval_ends(Plane.of(table, pairs.arms, origin[rows]), skewed=skewed)
-        return np.stack(
-            [
-                (table.mass * table.control).sum(0),
-                np.zeros(len(rows)) if pairs.arms.BENDS else _control_deviation(table),
-                higher if sign > 0 else lower,
-                *table.split_at_zero(table.diff),
-                *ends,
-            ]
-        )
-
-    step = 0.45 if pairs.among_others else 0.33 if skewed else 0.4
-    beta = question.intervals or margin is not None or not pairs.arms.BENDS
-    columns = tabulate(pairs, read, skewed=skewed, step=step, beta=beta)
-    columns = np.pad(columns.reshape(len(columns), -1, looks), [(0, 0), (1, 0), (0, 0)], "edge")
-    control, deviation, prob, down, up, *ends = columns
+    columns = _pair_columns(pairs, np.resize(origin, pairs.arms.x.shape[-1]), question, skewed)
+    columns = columns.reshape(len(columns), -1, len(origin))
+    control, deviation, prob, down, up, *ends = np.hstack([columns[:, :1], columns])
     diff = (down + up) * [[0], [1]] if means is None else means - means[0]
     # The smaller side keeps its relative accuracy; the other follows from the difference.
-    loss = np.maximum(np.minimum(-down, up), 0) + np.maximum(-sign * diff, 0)
+    loss = np.maximum(np.minimum(-down, up), 0) + np.maximum(-question.sign * diff, 0)
     mean = control + diff if means is None else means
-    return Summary(mean, deviation, diff, np.clip(prob, 0, 1), loss, *ends, prob, loss)
+    return Summary._make([mean, deviation, diff, np.clip(prob, 0, 1), loss, *ends, prob, loss])
+
+
+def _pair_columns(pairs: Pairs, origin: Floats, question: Question, skewed: bool) -> Floats:
+    """The control's mean and deviation, `prob`, the two halves of `diff`, and the interval ends."""
+    sign, margin = question.sign, question.margin
+    with_plane = question.intervals or margin is not None
+    step = 0.45 if pairs.among_others else 0.33 if skewed else 0.4
+    columns = np.full((9, len(origin)), np.nan)
+    planes, order = [], []
+    for rows, table in tables(pairs, step, skewed=skewed, beta=with_plane or not pairs.arms.BENDS):
+        columns[0, rows] = (table.mass * table.control).sum(0)
+        columns[1, rows] = 0 if pairs.arms.BENDS else _control_deviation(table)
+        columns[2, rows] = table.split_at_zero(1.0)[int(sign > 0)]
+        columns[3:5, rows] = table.split_at_zero(table.diff)
+        if with_plane:
+            planes.append(Plane.of(table, pairs.arms, origin[rows]))
+            order.append(rows)
+    if question.intervals:
+        columns[5:, np.hstack(order)] = interval_ends(Plane.joined(planes), skewed=skewed)
+    if margin is not None:
+        above = share_above(Plane.joined(planes), -sign * margin)
+        columns[2, np.hstack(order)] = above if sign > 0 else 1 - above
+    return columns
 
 
 def _control_deviation(table: Table) -> Floats:

@@ -1,6 +1,6 @@
 """Grids and rules for one-dimensional integrals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,26 +19,27 @@ _NODE_COUNTS = np.array([19, 25, 33, 43, 57, 79, 113, 161, 257, 513, 1025])
 SIDES = np.array([-1.0, 1.0])[:, None, None]
 
 
+def blocks(
+    kinds: NDArray[np.generic], cells: Callable[[int], int]
+) -> Iterator[tuple[int, Indices]]:
+    """Blocks of rows of one kind. `cells(kind)` is the size of a row's largest array."""
+    # Once glibc has freed one large buffer it keeps the small ones for reuse. Until then it
+    # returns each to the system, and page faults take a third of the time.
+    np.empty(4_000_000)
+    for kind in np.flatnonzero(np.bincount(kinds.astype(np.intp))).tolist():
+        rows = np.flatnonzero(kinds == kind)
+        count = min(len(rows), -(-len(rows) * cells(kind) // _CELLS_AT_ONCE))
+        for block in np.array_split(rows, count):
+            yield kind, block
+
+
 def in_blocks(
     work: Callable[[int, Indices], Floats], kinds: NDArray[np.generic], cells: Callable[[int], int]
 ) -> Floats:
-    """Runs `work(kind, rows)` on blocks of rows of one kind, and joins the results in order.
-
-    `cells(kind)` is the size of a row's largest array.
-    """
-    # Once glibc has freed one large buffer it keeps the small ones for reuse. Until then it
-    # returns each to the system, and page faults take a third of the time.
-    np.empty(3_000_000)
-    result = None
-    for kind in np.flatnonzero(np.bincount(kinds.astype(np.intp))).tolist():
-        rows = np.flatnonzero(kinds == kind)
-        blocks = min(len(rows), -(-len(rows) * cells(kind) // _CELLS_AT_ONCE))
-        for block in np.array_split(rows, blocks):
-            part = work(kind, block)
-            if result is None:
-                result = np.empty((*part.shape[:-1], len(kinds)))
-            result[..., block] = part
-    assert result is not None
+    """Runs `work(kind, rows)` on each block, and joins the results in the order of the rows."""
+    rows, parts = zip(*((r, work(kind, r)) for kind, r in blocks(kinds, cells)), strict=True)
+    result = np.empty((*parts[0].shape[:-1], len(kinds)))
+    result[..., np.hstack(rows)] = np.concatenate(parts, axis=-1)
     return result
 
 
@@ -57,7 +58,7 @@ def reach(
     `drop_and_fall` gives the drop at a distance, and its derivative. Each step is exact for a
     power law, which suits normal tails, exponential tails and walls alike.
     """
-    for _ in range(3):
+    for _ in range(2):
         drop, fall = drop_and_fall(distance)
         drop = np.maximum(drop, 1e-3)
         power = np.maximum(distance * fall / drop, 1)
@@ -129,14 +130,15 @@ def interpolate(samples: Floats, at: Floats) -> Floats:
     count, *shape, rows = samples.shape
     level = samples[count // 2]
     coefficients = _to_coefficients(count) @ (samples - level).reshape(count, -1)
-    basis = np.empty((count, *at.shape))
-    basis[0], basis[1], twice = 1, at, 2 * at
+    coefficients[0] += level.ravel()
+    basis = np.empty((count, rows, len(at)))
+    basis[0], basis[1] = 1, at.T
+    twice = 2 * basis[1]
     for degree in range(2, count):
         np.multiply(twice, basis[degree - 1], out=basis[degree])
         basis[degree] -= basis[degree - 2]
-    coefficients[0] += level.ravel()
-    values: Floats = np.einsum("cfr,cpr->fpr", coefficients.reshape(count, -1, rows), basis)
-    return values.reshape(*shape, *at.shape)
+    by_row = np.ascontiguousarray(coefficients.reshape(count, -1, rows).T) @ basis.swapaxes(0, 1)
+    return np.ascontiguousarray(by_row.transpose(1, 2, 0)).reshape(*shape, *at.shape)
 
 
 @cache
