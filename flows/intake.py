@@ -27,6 +27,8 @@ class Intake:
     """Those of them that need their step."""
     audiences: dict[str, Channel]
     """The channels without their addresses, which may hold secrets."""
+    cluster: str | None
+    """The address of the Dask scheduler that is to run the steps."""
 
 
 def take_in(
@@ -62,7 +64,8 @@ def take_in(
         name: Channel(experiments=channel.experiments, kinds=channel.kinds)
         for name, channel in settings.alerts.items()
     }
-    return Intake(run, loaded.files, loaded.rows, problems, watched, pending, audiences)
+    cluster = settings.dask.address if settings.dask else None
+    return Intake(run, loaded.files, loaded.rows, problems, watched, pending, audiences, cluster)
 
 
 def define(

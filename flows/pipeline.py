@@ -1,10 +1,11 @@
 """A run, from top to bottom."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from liftwatch.flows import cluster
 from liftwatch.flows.delivery import deliver_alerts
 from liftwatch.flows.intake import Intake, take_in
 from liftwatch.flows.recording import publish_results, record_updates
@@ -21,7 +22,7 @@ class Steps(Protocol):
     """How the steps are carried out: called directly, or as Prefect tasks."""
 
     def take_in(self, folder: Path, request: Request) -> Intake: ...
-    def update(self, folder: Path, names: Sequence[str], rebuild: bool) -> list[Update]: ...
+    def update(self, folder: Path, intake: Intake, rebuild: bool) -> list[Update]: ...
     def record(self, folder: Path, intake: Intake, updates: list[Update]) -> RunResult: ...
     def deliver(self, folder: Path) -> list[str] | None: ...
     def publish(self, folder: Path, result: RunResult) -> None: ...
@@ -38,18 +39,22 @@ class DirectSteps:
     def take_in(self, folder: Path, request: Request) -> Intake:
         return take_in(folder, request, lambda done, total: self._progress(done, 2 * total))
 
-    def update(self, folder: Path, names: Sequence[str], rebuild: bool) -> list[Update]:
-        updates = []
-        for done, name in enumerate(names):
-            self._progress(len(names) + done, 2 * len(names))
-            updates.append(update_experiment(folder, name, rebuild))
+    def update(self, folder: Path, intake: Intake, rebuild: bool) -> list[Update]:
+        names, updates = intake.pending, []
+        if names and intake.cluster and cluster.reachable(intake.cluster):
+            finished = cluster.update_on(intake.cluster, folder, names, rebuild)
+        else:
+            finished = (update_experiment(folder, name, rebuild) for name in names)
+        for update in finished:
+            updates.append(update)
+            self._progress(len(names) + len(updates), 2 * len(names))
         return updates
 
 
 def run_pipeline(folder: Path, request: Request, steps: Steps) -> RunResult:
     with project_lock(folder):
         intake = steps.take_in(folder, request)
-        updates = steps.update(folder, intake.pending, request.rebuild)
+        updates = steps.update(folder, intake, request.rebuild)
         result = steps.record(folder, intake, updates)
         # Published first, so that whoever gets an alert finds the results behind it.
         steps.publish(folder, result)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
 from liftwatch.storage import layout
+from liftwatch.storage.database import is_passing
 
 log = logging.getLogger("liftwatch")
 
@@ -17,6 +18,8 @@ class Update:
     problem: str | None = None
     misconfigured: bool = False
     """Whether the problem lies in the project file."""
+    passing: bool = False
+    """Whether trying again in a moment may help."""
 
 
 def update_experiment(folder: Path, name: str, rebuild: bool = False) -> Update:
@@ -24,7 +27,7 @@ def update_experiment(folder: Path, name: str, rebuild: bool = False) -> Update:
     try:
         change = bring_up_to_date(folder, name, layout.experiment_file(folder, name), rebuild)
     except (LiftwatchError, OSError) as error:
-        return Update(name, problem=str(error), misconfigured=isinstance(error, UsageError))
+        return Update(name, "", str(error), isinstance(error, UsageError), is_passing(error))
     except Exception as error:
         log.debug("The step of %s failed", name, exc_info=True)
         return Update(name, problem=f"unexpected {type(error).__name__}: {error}")

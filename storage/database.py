@@ -1,5 +1,6 @@
 """Opens DuckDB files with safe settings, and brings their format up to date."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,8 @@ Row = dict[str, Any]
 
 SMALL_BLOCKS = "block_size 16384"
 """For files of many small tables, where the default blocks would be mostly padding."""
+
+_PASSING = (errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
 
 def literal(text: object) -> str:
@@ -88,6 +91,16 @@ def connect(folder: Path) -> Iterator[Connection]:
         raise LiftwatchError(
             f"the store in {folder.resolve()} could not be used: {error}"
         ) from error
+
+
+def is_passing(error: object) -> bool:
+    """Whether a moment may cure it, as with a held lock or a network disk. A full disk stays so."""
+    cause = error.__cause__ if isinstance(error, LiftwatchError) else error
+    if isinstance(cause, OSError):
+        return cause.errno in _PASSING
+    return isinstance(cause, duckdb.IOException) and any(
+        sign in str(cause) for sign in ("Could not set lock", *map(os.strerror, _PASSING))
+    )
 
 
 def attach(con: Connection, path: Path, name: str, options: str = "read_only") -> None:

@@ -91,7 +91,8 @@ def add_history(con: Connection, run_id: int, name: str, look: int) -> None:
         """
         insert into store.history by name
         with known as (
-            select $name as experiment, fingerprint, as_of, trajectory.*, looks.* exclude (look)
+            select $name as experiment, fingerprint, closed, as_of, trajectory.*,
+                looks.* exclude (look)
             from experiment.trajectory
             join experiment.looks using (look)
             join experiment.enrolment using (look)
@@ -104,7 +105,8 @@ def add_history(con: Connection, run_id: int, name: str, look: int) -> None:
                 and run = (select max(run) from store.history where experiment = $name)
         )
         select $run as run, * from known
-        where (select count(*) from (from known union by name from last)) > (select count(*) from last)
+        where (select count(*) from (from known union by name from last))
+            > (select count(*) from last)
         """,
         {"run": run_id, "name": name, "look": look},
     )
@@ -157,6 +159,12 @@ def raise_alert(
         if name in (channel.experiments or [name]) and draft.kind in (channel.kinds or [draft.kind])
     ]
     insert(con, "store.deliveries", queued)
+
+
+def alert_body(alert: Row) -> Row:
+    """A row of `alerts` as other programs get it: plain JSON, with `evidence` as an object."""
+    raised_at = f"{alert['raised_at'].isoformat()}Z"
+    return alert | {"raised_at": raised_at, "evidence": json.loads(alert["evidence"])}
 
 
 def alerts_of_run(con: Connection, run_id: int) -> list[Row]:

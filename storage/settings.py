@@ -210,6 +210,12 @@ class Schedule(Table):
     timezone: Timezone = _key("The zone of `cron`.", "UTC")
 
 
+class Dask(Table):
+    """The cluster that runs the experiments' steps. Its workers must see the project's folder."""
+
+    address: str = _key('The scheduler, as "tcp://10.0.0.5:8786".', ..., min_length=1)
+
+
 class Settings(Table):
     """A liftwatch project."""
 
@@ -217,3 +223,4 @@ class Settings(Table):
     experiments: dict[str, Experiment] = _key("The experiments, by name.", {})
     alerts: dict[str, Channel] = _key("The channels, by name.", {})
     schedule: Schedule | None = None
+    dask: Dask | None = None

@@ -1,0 +1,106 @@
+"""A Prefect server on loopback, in a process that cannot outlive the one that started it."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from liftwatch.analysis.errors import LiftwatchError
+
+HOST = "127.0.0.1"
+_START_SECONDS = 300
+_STOP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    process: "subprocess.Popen[str]"
+    log: Path
+
+    @property
+    def api(self) -> str:
+        return f"{self.address}/api"
+
+    def wait_until_ready(self) -> None:
+        import httpx
+
+        try:  # the socket already listens, so this waits for the first answer
+            httpx.get(f"{self.api}/health", timeout=_START_SECONDS, trust_env=False)
+        except httpx.HTTPError:
+            raise _failure(self.log) from None
+
+
+@contextmanager
+def local_server(home: Path, port: int, environment: Mapping[str, str]) -> Iterator[Server]:
+    """Keeps its database and log in `home`. Port 0 is any free one. It is yielded while starting."""
+    home.mkdir(parents=True, exist_ok=True)
+    log = home / "server.log"
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(
+            [sys.executable, "-m", __name__, str(port)],
+            cwd=home,
+            env={**environment, "PREFECT_HOME": str(home)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            start_new_session=True,  # so that after Ctrl-C it can still record how runs ended
+        ) as process,
+    ):
+        assert process.stdin and process.stdout
+        try:
+            if not (address := process.stdout.readline().strip()):
+                raise _failure(log)
+            # A proxy could not reach it, and has no business seeing the traffic.
+            exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+            os.environ["no_proxy"] = exempt if HOST in exempt else f"{exempt},{HOST}".lstrip(",")  # noqa: SIM112
+            yield Server(address, process, log)
+        finally:
+            process.stdin.close()
+
+
+def _failure(log: Path) -> LiftwatchError:
+    last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
+    return LiftwatchError(f"the Prefect server did not start: {last_words or 'no answer'}")
+
+
+def _serve(port: int) -> None:
+    listener = socket.create_server((HOST, port))
+    address = f"http://{HOST}:{listener.getsockname()[1]}"
+    print(address, flush=True)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    os.environ |= {
+        "PREFECT_API_URL": f"{address}/api",
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(Path("ui").resolve()),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # By default any web page open in a browser here could call the API, and so run code.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
+    }
+    import uvicorn
+    from prefect.server.api.server import create_app
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+    app = TrustedHostMiddleware(create_app(final=True), allowed_hosts=[HOST, "localhost"])
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
+
+    def stop_with_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)  # returns when the pipe closes, however the parent ends
+        server.should_exit = True
+        threading.Event().wait(_STOP_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=stop_with_parent, daemon=True).start()
+    server.run(sockets=[listener])
+    os._exit(0)  # all is saved, and unloading Prefect takes a second
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))
