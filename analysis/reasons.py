@@ -113,11 +113,11 @@ def _collecting(looks: _Looks) -> pl.Expr:
     )
     is_conversion = looks.design.models[metric].type == "conversion"
     few_converters = say(
-        "{} of the {} units needed have {} {}",
+        "{} has {} of the {} {} needed",
+        metric,
         counts(converters),
         wording.count(rule.min_converters),
-        "converted on" if is_conversion else "a value for",
-        metric,
+        "converters" if is_conversion else "non-zero values",
     )
     nobody = say("nobody has converted on {} yet (if that is odd, check its tracking)", metric)
     missing = join(

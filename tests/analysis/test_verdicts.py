@@ -30,7 +30,7 @@ def verdict(primary, **settings):
         ("0/5 0/0", {}, "collecting", "B has 0 of the 100 units"),
         ("0/999 0/999", {}, "collecting", "nobody has converted"),
         ("40/99 40/100", {}, "collecting", "A has 99 of the 100 units"),
-        ("24/999 25/999", {}, "collecting", "49 of the 50 units"),
+        ("24/999 25/999", {}, "collecting", "49 of the 50 converters"),
         ("25/100 25/100", {}, "continue", "50.0%, short of 95%"),
         ("0/99 0/0", {}, "invalid", "B has 0% of the units, where 50.0% was planned"),
         ("0/0 30/600 30/600", {}, "invalid", "A has 0% of the units"),
