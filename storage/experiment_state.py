@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
+import duckdb
+
 from liftwatch.analysis.outlook import Outlook
 from liftwatch.analysis.trajectory import Tables
 from liftwatch.storage import layout
@@ -26,11 +28,21 @@ from liftwatch.storage.stored_looks import StoredLooks, read_looks
 
 
 @contextmanager
-def open_experiment(folder: Path, path: Path) -> Iterator[Connection]:
-    """The file at `path` for writing, beside the store, which any number of steps may read."""
+def open_experiment(folder: Path, path: Path, *, salvage: bool = False) -> Iterator[Connection]:
+    """The file at `path` for writing, beside the store, which any number of steps may read.
+
+    With `salvage`, a file that will not open gives way to an empty one.
+    """
     with connect(folder) as con:
         attach(con, layout.store_file(folder), "store")
-        attach_current(con, path, "experiment", SMALL_BLOCKS)
+        try:
+            attach_current(con, path, "experiment", SMALL_BLOCKS)
+        except duckdb.Error:
+            if not salvage:
+                raise
+            run(con, "use memory; detach database if exists experiment")
+            path.unlink()
+            attach_current(con, path, "experiment", SMALL_BLOCKS)
         yield con
 
 

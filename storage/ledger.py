@@ -73,7 +73,8 @@ def open_look(con: Connection, name: str) -> OpenLook:
         con,
         """
         select looks.*, as_of, in_several_arms,
-            (select detail from experiment.notes where reason = 'sample_ratio_mismatch') as past_mismatch
+            (select detail from experiment.notes where reason = 'sample_ratio_mismatch')
+                as past_mismatch
         from experiment.looks join experiment.enrolment using (look) where not closed
         """,
     )
@@ -156,7 +157,8 @@ def raise_alert(
     queued = [
         {"alert": alert["id"], "channel": channel_name, "position": position}
         for channel_name, channel in audiences.items()
-        if name in (channel.experiments or [name]) and draft.kind in (channel.kinds or [draft.kind])
+        if (channel.experiments is None or name in channel.experiments)
+        and (channel.kinds is None or draft.kind in channel.kinds)
     ]
     insert(con, "store.deliveries", queued)
 

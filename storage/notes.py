@@ -94,9 +94,9 @@ def _large_units(con: Connection, definition: Definition) -> list[Row]:
     return [
         _note(
             "large_unit",
-            f"One unit, with {wording.amount(row['size'])}, carries {wording.percent(row['share'])} "
-            f"of the total in {definition.experiment.arms[row['arm']]}. "
-            "A `cap` on the metric limits its sway.",
+            f"One unit, with {wording.amount(row['size'])}, carries "
+            f"{wording.percent(row['share'])} of the total in "
+            f"{definition.experiment.arms[row['arm']]}. A `cap` on the metric limits its sway.",
             metric=row["metric"],
         )
         for row in found

@@ -78,7 +78,7 @@ def cut_looks(
 
     def added(positions: Integers) -> Integers:
         counts = [np.searchsorted(np.flatnonzero(arm_at == arm), positions) for arm in range(arms)]
-        return np.diff(np.stack(counts, axis=1), axis=0)
+        return np.diff(np.array(counts, np.int64).T, axis=0)
 
     entering = {
         window: added(np.searchsorted(places, as_of - window, side="right"))

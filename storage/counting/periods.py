@@ -9,18 +9,18 @@ from liftwatch.storage.counting.events import Rows, row_text
 from liftwatch.storage.counting.looks import check_number_of_looks
 from liftwatch.storage.counting.outcomes import in_experiment
 from liftwatch.storage.counting.units import Fates, arm_index, outside_span
-from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.database import Connection, literal, rows, run, scalar
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.settings import Metric
 
 
-def count_periods(con: Connection, definition: Definition, rows: Mapping[str, Rows]) -> Fates:
+def count_periods(con: Connection, definition: Definition, chosen: Mapping[str, Rows]) -> Fates:
     """Each metric reads its own rows, and the largest count among them stands for enrolment."""
     experiment = definition.experiment
     fates: Fates = Counter()
     for index, (name, metric) in enumerate(experiment.metrics.items()):
         source = experiment.source_of(metric)
-        _judge_rows(con, definition, metric, rows[source], into=f"periods_{index}")
+        _judge_rows(con, definition, metric, chosen[source], into=f"periods_{index}")
         fates[name, source, "counted", None] = 0
         for fate, label, count in run(
             con,
@@ -31,14 +31,16 @@ def count_periods(con: Connection, definition: Definition, rows: Mapping[str, Ro
         ):
             fates[name, source, fate, label] = count
     _cut_looks(con, definition)
-    for index, name in enumerate(experiment.metrics):
-        _accumulate(con, definition, name, f"periods_{index}")
+    for index, (name, metric) in enumerate(experiment.metrics.items()):
+        _accumulate(con, definition, metric, f"periods_{index}")
+        _refuse_impossible(con, definition, metric)
+        _write_totals(con, name, metric)
     _write_enrolment(con)
     return fates
 
 
 def _judge_rows(
-    con: Connection, definition: Definition, metric: Metric, rows: Rows, *, into: str
+    con: Connection, definition: Definition, metric: Metric, chosen: Rows, *, into: str
 ) -> None:
     """Rows of one time and arm add up within a file, and a later file revises an earlier one."""
     name = definition.experiment.source_of(metric)
@@ -64,7 +66,7 @@ def _judge_rows(
                     when arm is null then 'unknown_arm'
                     when {blank} then 'incomplete'
                 end as unfit
-            from {rows.table} where {rows.present}
+            from {chosen.table} where {chosen.present}
         )
         select *, case
             when unfit is not null then unfit
@@ -96,41 +98,37 @@ def _cut_looks(con: Connection, definition: Definition) -> None:
     check_number_of_looks(scalar(con, "select count(*) - 1 from cuts"), "Use longer periods.")
 
 
-def _accumulate(con: Connection, definition: Definition, name: str, periods: str) -> None:
-    metric = definition.experiment.metrics[name]
-    source = definition.experiment.source_of(metric)
-    cumulative = definition.sources[source].cumulative
-
-    def so_far(column: str) -> str:
-        if not cumulative:
-            return f"coalesce(sum({column}) over so_far, 0)"
-        # What had built up before `start` is no part of the experiment.
-        return (
-            f"coalesce(last({column} ignore nulls) over so_far - coalesce(earlier_{column}, 0), 0)"
-        )
-
+def _accumulate(con: Connection, definition: Definition, metric: Metric, periods: str) -> None:
+    """Makes `running`: the metric's sums up to each look."""
     columns = ("n", "total", "squares", "converters")
-    sums = ", ".join(f"sum({column}) as {column}" for column in columns)
-    conversion = metric.type == "conversion"
+    so_far = "sum({0}) over so_far"
+    if definition.sources[definition.experiment.source_of(metric)].cumulative:
+        # What had built up before `start` is no part of the experiment.
+        so_far = "last({0} ignore nulls) over so_far - coalesce(earlier_{0}, 0)"
+
+    def each(template: str) -> str:
+        return ", ".join(template.format(column) for column in columns)
+
     run(
         con,
         f"""
         create or replace temp table running as
         with counted as (
-            select look, arm, {sums}
-            from {periods} join cuts on time is not distinct from as_of and closed = (time is not null)
+            select look, arm, {each("sum({0}) as {0}")}
+            from {periods}
+            join cuts on time is not distinct from as_of and closed = (time is not null)
             where fate = 'counted'
             group by look, arm
         ),
         earlier as (
-            select arm, {", ".join(f"sum({column}) as earlier_{column}" for column in columns)}
+            select arm, {each("sum({0}) as earlier_{0}")}
             from (
                 from {periods} where fate = 'before_start'
                 qualify rank() over (partition by arm order by time desc, file desc) = 1
             )
             group by arm
         )
-        select look, as_of, arm, {", ".join(f"{so_far(c)}::varchar::double as {c}" for c in columns)}
+        select look, as_of, arm, {each(f"coalesce({so_far}, 0)::varchar::double as {{0}}")}
         from cuts
         cross join range({len(definition.experiment.arms)}) as arms(arm)
         left join counted using (look, arm)
@@ -138,26 +136,34 @@ def _accumulate(con: Connection, definition: Definition, name: str, periods: str
         window so_far as (partition by arm order by look)
         """,
     )
-    impossible = "total < 0 or total > n" if conversion else "total * total > n * squares * 1.001"
-    for as_of, arm, n, total in run(
-        con,
-        f"select as_of, arm, n, total from running where n < 0 or {impossible} order by look limit 1",
-    ):
+
+
+def _refuse_impossible(con: Connection, definition: Definition, metric: Metric) -> None:
+    impossible = "total * total > n * squares * 1.001"  # leaves room for rounded exports
+    problem = f'"{metric.squares}" is too small to be the sum of their squared values'
+    if metric.type == "conversion":
+        impossible = "total < 0 or total > n"
         problem = "the converters are not between zero and the units"
-        if not conversion:
-            problem = f'"{metric.squares}" is too small to be the sum of their squared values'
+    for row in rows(con, f"from running where n < 0 or {impossible} order by look limit 1"):
+        when = f" by {row['as_of']}" if row["as_of"] else ""
         raise LiftwatchError(
-            f'source "{source}" gives arm "{definition.experiment.arms[arm]}" {n:,.0f} units and a '
-            f'"{metric.value}" of {total:,.10g}{f" by {as_of}" if as_of else ""}: {problem}. Correct '
-            "the totals in a new file, or check `count`, `value`, `squares` and `cumulative`."
+            f'source "{definition.experiment.source_of(metric)}" gives arm '
+            f'"{definition.experiment.arms[row["arm"]]}" {row["n"]:,.0f} units and a '
+            f'"{metric.value}" of {row["total"]:,.10g}{when}: {problem}. Correct the totals in a '
+            "new file, or check `count`, `value`, `squares` and `cumulative`."
         )
+
+
+def _write_totals(con: Connection, name: str, metric: Metric) -> None:
+    converters, squares = "converters" if metric.converters else "null", "squares"
+    if metric.type == "conversion":
+        converters = squares = "total"
     run(
         con,
         f"""
         insert into new_totals by name
-        select {literal(name)} as metric, look, arm, n, total,
-            {"total" if conversion else "converters" if metric.converters else "null"} as converters,
-            greatest({"total" if conversion else "squares"} - total * total / greatest(n, 1), 0) as m2,
+        select {literal(name)} as metric, look, arm, n, total, {converters} as converters,
+            greatest({squares} - total * total / greatest(n, 1), 0) as m2,
             -- Totals do not give the absolute values. With a negative arm, their bound stands in.
             if(min(total) over (partition by look) < 0, sqrt(n * squares), total) as absolute
         from running

@@ -64,10 +64,8 @@ def at_batches(rows: Mapping[str, Rows], batches: Batches) -> dict[str, Rows]:
 def _fetch(
     con: Connection, definition: Definition, keys: list[str], batches: Batches
 ) -> dict[str, Rows]:
-    run(
-        con,
-        f"create or replace temp table keys as select distinct key from ({' union all '.join(keys)})",
-    )
+    every = " union all ".join(keys)
+    run(con, f"create or replace temp table keys as select distinct key from ({every})")
     fetched = {}
     for name, source in definition.sources.items():
         stored, table = events_table(name), f"{events_view(definition, name)}_fetched"

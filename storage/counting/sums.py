@@ -114,7 +114,8 @@ def _find_changes(con: Connection, metric: Metric, outcomes: str) -> None:
         con,
         f"""
         create or replace temp table dated as
-        select key, unit_hash, unit, arm, look, amount from ({with_look(f"from {outcomes}", "known_at")});
+        select key, unit_hash, unit, arm, look, amount
+        from ({with_look(f"from {outcomes}", "known_at")});
 
         create or replace temp table changes as
         select key, arm, look, 0::{NUMBER} as before, {value("amount")} as after, true as last
@@ -128,7 +129,8 @@ def _find_changes(con: Connection, metric: Metric, outcomes: str) -> None:
         f"""
         insert into changes
         with steps as (
-            select unit, arm, look, max(key) as key, sum(amount) as amount, bool_or(leaves) as leaves
+            select unit, arm, look, max(key) as key, sum(amount) as amount,
+                bool_or(leaves) as leaves
             from (
                 select *, false as leaves from dated
                 union all by name
@@ -154,7 +156,8 @@ def _keep_largest(con: Connection, name: str) -> None:
         con,
         f"""
         insert into new_largest
-        select $metric, arm, unnest(max({{size: size, key: key}}, {LARGEST_KEPT}), recursive := true)
+        select $metric, arm,
+            unnest(max({{size: size, key: key}}, {LARGEST_KEPT}), recursive := true)
         from (
             select arm, abs(after)::double as size, key from changes where last and after <> 0
             union all

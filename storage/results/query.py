@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import duckdb
 
@@ -47,18 +47,18 @@ class Results:
                 zip(relation.columns, relation.types, strict=True), start=1
             )
         ]
-        return relation.project(", ".join(columns)).pl()
+        return cast("pl.DataFrame", relation.project(", ".join(columns)).pl())
 
     def text(self, query: str) -> tuple[list[str], list[str], Iterator[tuple[str | None, ...]]]:
         """The names and types of the columns, and the rows with every value as text."""
         relation = self._con.sql(self._checked(query))
         as_text = relation.project("columns(*)::varchar")
-        return relation.columns, [str(kind) for kind in relation.types], _streamed(as_text)
+        return relation.columns, [str(kind) for kind in relation.types], as_text.iter_rows()
 
     def json(self, query: str) -> Iterator[str]:
         """Each row as a JSON object."""
-        relation = self._con.sql(self._checked(query))
-        for (text,) in _streamed(relation.query("result", "select to_json(result) from result")):
+        relation = self._con.sql(self._checked(query)).set_alias("result")
+        for (text,) in relation.project("to_json(result)").iter_rows():
             if "NaN" in text or "Infinity" in text:  # which JSON does not have
                 text = json.dumps(json.loads(text, parse_constant=lambda _: None))
             yield text
@@ -71,14 +71,15 @@ class Results:
         return list(known.values()) if name is None else [known[name]]
 
     def _checked(self, query: str) -> str:
-        statements = self._con.extract_statements(query)
-        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        kinds = [statement.type for statement in self._con.extract_statements(query)]
+        if kinds == [duckdb.StatementType.MULTI]:
+            # A PIVOT. It only reads if it can stand as a subquery.
+            with suppress(duckdb.ParserException):
+                self._con.extract_statements(f"from ({query.strip().rstrip(';')}\n)")
+                return query
+        if kinds != [duckdb.StatementType.SELECT]:
             raise UsageError("the results are read-only: give one query that only reads")
         return query
-
-
-def _streamed(relation: duckdb.DuckDBPyRelation) -> Iterator[Any]:
-    yield from relation.iter_rows()
 
 
 @contextmanager

@@ -62,14 +62,15 @@ PER_EXPERIMENT = {
 
 WHOLE = {
     "experiments": """
-        select experiment, control, arms, primary_metric, verdict, verdict_arm, reason, units, as_of,
+        select experiment, control, arms, primary_metric, verdict, verdict_arm, reason,
+            units, as_of,
             (
                 select coalesce(list(id order by sequence), []) from store.alerts
                 where alerts.experiment = known.experiment and id in (from store.standing)
             ) as standing_alerts,
             units_to_verdict, days_to_verdict, verdict_wider, verdict_narrower, survives_prior,
-            prior_conflict, what_if_of, concluded_at, last_rows_at, updated_run, problem, fingerprint,
-            summaries.definition::json as settings
+            prior_conflict, what_if_of, concluded_at, last_rows_at, updated_run, problem,
+            fingerprint, summaries.definition::json as settings
         from store.experiments as known
         left join stored.summaries using (experiment)
         left join (from stored.looks where not closed) using (experiment)
@@ -119,9 +120,11 @@ WHOLE = {
         from store.runs order by run
     """,
     "files": """
-        select id as file, source, path, status, rows, coalesce(set_aside, 0) as set_aside, problem, run
+        select id as file, source, path, status, rows, coalesce(set_aside, 0) as set_aside,
+            problem, run
         from store.files
-        left join (select file as id, count(*) as set_aside from store.set_aside group by all) using (id)
+        left join (select file as id, count(*) as set_aside from store.set_aside group by all)
+            using (id)
         order by id
     """,
     "set_aside": """

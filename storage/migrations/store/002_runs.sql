@@ -33,6 +33,7 @@ create table history (
     metric varchar not null,
     look integer not null,
     arm varchar not null,
+    closed boolean not null,
     as_of timestamp,
     units bigint not null,
     verdict varchar not null,

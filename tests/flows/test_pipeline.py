@@ -1,0 +1,203 @@
+"""Runs, reruns, what-ifs and alerts over time, through the direct path."""
+
+import shutil
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from liftwatch import LiftwatchError
+from liftwatch.flows import looking, recording
+from liftwatch.flows.requests import utc_now
+from liftwatch.storage import layout
+
+WINNER = {"A": (100, 1000), "B": (170, 1000)}
+STABLE_VIEWS = (
+    "looks",
+    "arms",
+    "trajectory",
+    "history",
+    "alerts",
+    "health",
+    "files",
+    "experiments",
+)
+
+
+def snapshot(project, views=STABLE_VIEWS):
+    return {view: project.rows(f"from {view} order by all") for view in views}
+
+
+def kinds(result):
+    return [alert["kind"] for alert in result.alerts]
+
+
+@pytest.fixture
+def shipped(project):
+    project.shop(look_every=200).enrol(WINNER)
+    assert kinds(project.run_ok()) == ["ship"]
+    return project
+
+
+def test_a_second_run_adds_to_runs_alone_and_loads_no_numerics(shipped):
+    before = snapshot(shipped)
+    script = (
+        "import sys, liftwatch; assert liftwatch.Project(sys.argv[1]).run().updated == {};"
+        "assert not {'numpy', 'polars', 'prefect', 'httpx'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, shipped.folder], check=True)
+    assert snapshot(shipped) == before
+    assert shipped.rows("select run, status from runs") == [(1, "done"), (2, "done")]
+
+
+def test_an_alert_is_raised_once_and_history_keeps_what_each_run_knew(shipped):
+    first = shipped.rows("from history order by all")
+    shipped.enrol({"A": (10, 100), "B": (17, 100)}, name="2", start=11, days=1)
+    assert kinds(shipped.run_ok()) == []
+    shipped.enrol({"A": (150, 500), "B": (75, 500)}, name="3", start=12, days=1)
+    assert kinds(shipped.run_ok()) == ["retracted"]
+    assert shipped.rows("from history where run = 1 order by all") == first
+    assert shipped.rows("select distinct run, units, verdict from history order by run") == [
+        (1, 2000, "ship"),
+        (2, 2200, "ship"),
+        (3, 3200, "continue"),
+    ]
+    assert shipped.rows("select id, standing from alerts") == [("e-1", False), ("e-2", False)]
+
+
+def test_a_rerun_needs_no_source_file_and_repeats_no_alert(shipped):
+    before = snapshot(shipped, ("looks", "trajectory", "history", "alerts"))
+    shutil.rmtree(shipped.folder / "seen")
+    result = shipped.rerun("e")
+    assert "nothing changed" in result.updated["e"] and result.ok
+    assert snapshot(shipped, before) == before
+
+
+def test_a_changed_setting_recomputes_only_what_it_affects(shipped, monkeypatch):
+    lift = "select shrunk_lift from latest where metric = 'bought'"
+    [(before,)] = shipped.rows(lift)
+    assert shipped.shop(look_every=200, stale_after="9d").run_ok().updated == {}
+
+    with monkeypatch.context() as patch:
+        patch.setattr("liftwatch.storage.experiment_state.count", None)
+        shipped.shop(look_every=200, prior={"family": "normal", "sd": 0.05}).run_ok()
+    assert shipped.rows(lift)[0][0] < before / 2
+
+    shutil.rmtree(shipped.folder / "orders")
+    capped = {"type": "revenue", "source": "orders", "value": "amount", "cap": 4}
+    shipped.shop(look_every=500, metrics={"capped": capped}).run_ok()
+    assert shipped.final("capped") == {"A": (1000, 100, 400), "B": (1000, 170, 680)}
+    assert shipped.rows("select distinct metric, max(look) from arms group by all") == [
+        ("capped", 5)
+    ]
+    assert shipped.rows("select count(distinct fingerprint) from history") == [(3,)]
+
+
+def test_a_what_if_stands_beside_its_original_and_follows_the_data(shipped):
+    result = shipped.command("rerun", "e", "--set", "rule.min_duration=30d", "--as", "slow")
+    assert result.exit_code == 0
+    shipped.enrol({"A": (10, 100), "B": (17, 100)}, name="2", start=11, days=1)
+    shipped.run_ok()
+    query = "select experiment, verdict, units, what_if_of from experiments"
+    assert shipped.rows(query) == [("e", "ship", 2200, None), ("e@slow", "continue", 2200, "e")]
+    assert shipped.rows("select id from alerts") == [("e-1",)]
+    assert shipped.command("forget", "e@slow").exit_code == 0
+    assert shipped.rows("select distinct experiment from trajectory") == [("e",)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "ee"], 'Did you mean "e"?'),
+        (["rerun", "e", "--set", "rule.max_risk=0.1"], "--as"),
+        (["rerun", "e", "--set", "rule.maxrisk=0.1", "--as", "x"], 'Did you mean "max_risk"?'),
+        (["rerun", "e", "--set", "rule.max_risk=0.5", "--as", "x"], "no data at all"),
+        (["rerun", "f", "--set", "look_every=5", "--as", "x"], 'no experiment "f"'),
+        (["forget", "e"], "no what-if"),
+    ],
+)
+def test_wrong_usage_changes_nothing(shipped, arguments, message):
+    before = layout.results_file(shipped.folder).read_bytes()
+    result = shipped.command(*arguments)
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+    assert layout.results_file(shipped.folder).read_bytes() == before
+    assert shipped.run_ok().updated == {}
+
+
+def test_a_concluded_experiment_is_frozen_and_outlives_its_settings(shipped):
+    shipped.conclude("e")
+    shipped.enrol({"A": (300, 500), "B": (0, 500)}, name="2", start=12, days=1)
+    result = shipped.run_ok()
+    assert (result.updated, result.alerts) == ({}, [])
+    shipped.configure(sources={}).run_ok()
+    assert shipped.concluded() == ["e"]
+    assert shipped.final("bought")["A"] == (1000, 100, 100)
+    shipped.shop(look_every=200).conclude("e", undo=True)
+    assert kinds(shipped.run_ok()) == ["keep_control"]
+
+
+def test_silence_raises_stale_once_and_rows_end_it(shipped, monkeypatch):
+    monkeypatch.setattr(recording, "utc_now", lambda: utc_now() + timedelta(days=4))
+    assert [kinds(shipped.run_ok()) for _ in range(2)] == [["stale"], []]
+    shipped.seen(("new", "A", "2026-03-12 10:00"), name="2")
+    assert kinds(shipped.run_ok()) == []
+    assert shipped.rows("select kind from alerts where standing") == [("ship",)]
+
+
+def test_no_stale_alert_after_the_end(shipped, monkeypatch):
+    monkeypatch.setattr(recording, "utc_now", lambda: utc_now() + timedelta(days=4))
+    assert kinds(shipped.shop(look_every=200, end="2026-03-20").run_ok()) == []
+
+
+def test_a_failed_step_keeps_the_old_looks_and_is_tried_again(shipped, monkeypatch):
+    shipped.seen(("new", "A", "2026-03-12 10:00"), name="2")
+    with monkeypatch.context() as patch:
+        patch.setattr(looking, "update_own_file", lambda *_: 1 / 0)
+        assert shipped.command("run").exit_code == 1
+    [(units, problem)] = shipped.rows("select units, problem from experiments")
+    assert units == 2000 and "ZeroDivisionError" in problem
+    shipped.run_ok()
+    assert shipped.rows("select units, problem from experiments") == [(2001, None)]
+
+
+def test_a_withdrawn_file_leaves_the_looks(shipped):
+    before = snapshot(shipped, ("looks", "arms", "trajectory"))
+    shipped.enrol({"A": (50, 50), "B": (0, 50)}, name="2", start=9, days=1)
+    shipped.run_ok()
+    for file in ("seen/2.csv", "orders/2.csv"):
+        assert shipped.command("withdraw", file).exit_code == 0
+    assert snapshot(shipped, before) == before
+
+
+@pytest.mark.parametrize("damage", ["deleted", "garbled"])
+def test_derived_files_are_made_again(shipped, damage):
+    before = snapshot(shipped, ("looks", "trajectory", "history", "alerts"))
+    for path in (layout.results_file(shipped.folder), layout.experiment_file(shipped.folder, "e")):
+        path.unlink()
+        if damage == "garbled":
+            path.write_text("not a database" * 1000)
+    assert (shipped.run() if damage == "deleted" else shipped.rerun("e")).ok
+    assert snapshot(shipped, before) == before
+
+
+def test_looks_of_a_deleted_store_are_not_taken_for_the_new_ones(shipped):
+    layout.store_file(shipped.folder).unlink()
+    shipped.enrol({"A": (1, 10), "B": (2, 10)})
+    shipped.run_ok()
+    assert shipped.final("bought") == {"A": (10, 1, 1), "B": (10, 2, 2)}
+    assert shipped.rows("select run from runs") == [(1,)]
+
+
+def test_a_project_without_data_has_one_open_look(project):
+    project.shop().run_ok()
+    assert project.rows("select look, closed, units, verdict from looks") == [
+        (1, False, 0, "collecting")
+    ]
+    assert project.rows("select count(*) from health where reason = 'no_files'") == [(2,)]
+
+
+def test_a_folder_that_is_no_project_is_left_alone(project):
+    with pytest.raises(LiftwatchError, match=r"no liftwatch\.toml"):
+        project.run()
+    assert list(project.folder.iterdir()) == []
