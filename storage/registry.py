@@ -69,6 +69,20 @@ def target_of(con: Connection, name: str) -> Target:
     return target
 
 
+def target_as_stored(con: Connection, name: str) -> Target | None:
+    """What the attached experiment's looks were made from; None if those rows are gone."""
+    [summary] = rows(con, "from experiment.summary")
+    as_of = scalar(con, "select as_of from experiment.enrolment where not closed")
+    batches = json.loads(summary["batches"])
+    [now] = targets(con, [Definition.from_text(name, summary["definition"])])
+    if now.counted_as != summary["counted_as"] or not now.can_continue_from(batches):
+        return None
+    if now.batches == batches:
+        return now
+    then = {source: {"batch": batch, "latest_time": as_of} for source, batch in batches.items()}
+    return Target(now.definition, now.store, then)
+
+
 def what_ifs(con: Connection) -> dict[str, Overrides]:
     found = run(
         con, "select experiment, overrides from store.experiments where what_if_of is not null"

@@ -1,0 +1,89 @@
+"""Audits an experiment: its stored looks against a rebuild, and chosen ones against NUTS."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from liftwatch.analysis.audit import Audit, audit_look
+from liftwatch.analysis.design import Design
+from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.totals import Floats
+from liftwatch.flows.looking import bring_up_to_date
+from liftwatch.storage import layout, registry
+from liftwatch.storage.experiment_state import open_experiment
+from liftwatch.storage.lock import project_lock
+from liftwatch.storage.results.query import open_results
+from liftwatch.storage.results.totals import published_definition, published_looks
+from liftwatch.storage.verification import (
+    Tables,
+    attached_tables,
+    disagreements,
+    published_tables,
+)
+
+
+@dataclass(frozen=True)
+class Verification:
+    design: Design
+    looks: int
+    disagreements: list[str] | None
+    """With a rebuild; None where the events behind the looks are no longer all stored."""
+    audits: dict[tuple[str, int], Audit]
+    """By metric and look."""
+
+    @property
+    def agrees(self) -> bool:
+        return not self.disagreements and all(audit.agrees for audit in self.audits.values())
+
+
+def verify(
+    folder: Path,
+    name: str,
+    chosen: Sequence[int],
+    seed: int,
+    progress: Callable[[float, float], None],
+) -> Verification:
+    with project_lock(folder), open_results(folder) as results:
+        design = published_definition(results, name).experiment.design
+        published, stored = published_tables(results, name), published_looks(results, name)
+        last = len(published["looks"])
+        if outside := [look for look in chosen if not 1 <= look <= last]:
+            raise UsageError(f'"{name}" has the looks 1 to {last:,}, and no look {outside[0]}.')
+        found = _against_rebuild(folder, name, published)
+
+    # Early looks have the least normal posteriors, and the open one decides.
+    looks = sorted(set(chosen or (1, round(last**0.5), last)))
+    audits: dict[tuple[str, int], Audit] = {}
+    for metric, model in design.models.items():
+        for look in looks:
+            progress(len(audits), len(looks) * len(design.models))
+            values = _values_at(published, design, metric, look)
+            totals = stored.totals[metric][look - 1 : look]
+            audits[metric, look] = audit_look(totals, model, values, seed=seed)
+    return Verification(design, last, found, audits)
+
+
+def _against_rebuild(folder: Path, name: str, published: Tables) -> list[str] | None:
+    with open_experiment(folder, layout.experiment_file(folder, name)) as con:
+        private, target = attached_tables(con, name), registry.target_as_stored(con, name)
+    if target is None:
+        return None
+    with open_experiment(folder, layout.scratch_folder(folder) / "rebuilt.duckdb") as con:
+        bring_up_to_date(con, target, rebuild=True)
+        rebuilt = attached_tables(con, name)
+    found = [line for stored in (published, private) for line in disagreements(stored, rebuilt)]
+    return list(dict.fromkeys(found))
+
+
+def _values_at(tables: Tables, design: Design, metric: str, look: int) -> dict[str, Floats]:
+    def rows(table: str) -> pl.DataFrame:
+        in_order = pl.col("arm").cast(pl.Enum(design.arms))
+        return tables[table].filter(metric=metric, look=look).sort(in_order)
+
+    columns = [
+        *rows("trajectory").select("^shrunk_.*$"),
+        *rows("arms").select("prob_best", "regret"),
+    ]
+    return {column.name: column.to_numpy() for column in columns}

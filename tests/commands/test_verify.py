@@ -1,0 +1,51 @@
+import duckdb
+import pytest
+
+from liftwatch.storage import layout
+
+
+@pytest.fixture
+def stored(project):
+    metrics = {"bought": {"type": "conversion", "source": "orders"}}
+    project.shop(look_every=200, metrics=metrics, prior={"family": "normal", "sd": 0.3})
+    project.enrol({"A": (50, 500), "B": (80, 500)})
+    project.run_ok()
+    return project
+
+
+def tamper(path, statement):
+    path.chmod(0o644)
+    with duckdb.connect(path) as con:
+        con.execute(statement).fetchall()
+
+
+def test_sound_looks_agree_even_after_the_sources_moved_on(stored):
+    stored.conclude("e")
+    stored.enrol({"A": (5, 50), "B": (8, 50)}, name="2", start=9)
+    stored.run_ok()
+    result = stored.command("verify", "e")
+    assert result.exit_code == 0, result.output
+    assert "agrees at all 6 looks" in result.stdout and "R-hat" in result.stdout
+
+
+def test_a_tampered_estimate_is_caught_twice_and_a_rerun_mends_it(stored):
+    statement = "update stored.trajectory set shrunk_prob = 0.5 where look = 6"
+    tamper(layout.results_file(stored.folder), statement)
+    result = stored.command("verify", "e", "--look", "6")
+    assert result.exit_code == 1
+    assert "trajectory.shrunk_prob differs in 1 of 6 rows" in result.stdout
+    assert "look 6, arm B: shrunk_prob is 0.5; NUTS gives" in result.stdout
+    stored.rerun("e")
+    assert stored.command("verify", "e", "--look", "6").exit_code == 0
+
+
+def test_a_tampered_total_in_the_private_state_is_caught(stored):
+    path = layout.experiment_file(stored.folder, "e")
+    tamper(path, "update totals set total = total + 1 where look = 2 and arm = 0")
+    result = stored.command("verify", "e", "--look", "6")
+    assert result.exit_code == 1 and "totals.total differs" in result.stdout
+
+
+def test_a_look_that_does_not_exist(stored):
+    result = stored.command("verify", "e", "--look", "7")
+    assert result.exit_code == 2 and "1 to 6" in result.stderr
