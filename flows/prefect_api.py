@@ -1,4 +1,4 @@
-"""Finds the Prefect API that should track a run, without the second that importing Prefect takes."""
+"""Finds the Prefect API that should track a run, without paying for Prefect's import."""
 
 import os
 import tomllib
@@ -75,7 +75,10 @@ def _dotenv() -> dict[str, str | None]:
         return {}
     from dotenv import dotenv_values
 
-    return dotenv_values(".env")
+    try:
+        return dotenv_values(".env")
+    except (OSError, UnicodeError):  # it may be another tool's
+        return {}
 
 
 def _active_profile() -> dict[str, str]:

@@ -5,8 +5,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,14 +37,16 @@ class Server:
 
 
 @contextmanager
-def local_server(home: Path, port: int, environment: Mapping[str, str]) -> Iterator[Server]:
-    """Keeps its database and log in `home`. Port 0 is any free one. It is yielded while starting."""
+def local_server(
+    home: Path, ports: Sequence[int], environment: Mapping[str, str]
+) -> Iterator[Server]:
+    """Yielded while still starting, on the first free of `ports`. Its files go in `home`."""
     home.mkdir(parents=True, exist_ok=True)
     log = home / "server.log"
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", __name__, str(port)],
+            [sys.executable, "-m", __name__, *map(str, ports)],
             cwd=home,
             env={**environment, "PREFECT_HOME": str(home)},
             stdin=subprocess.PIPE,
@@ -60,7 +62,7 @@ def local_server(home: Path, port: int, environment: Mapping[str, str]) -> Itera
                 raise _failure(log)
             # A proxy could not reach it, and has no business seeing the traffic.
             exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-            os.environ["no_proxy"] = exempt if HOST in exempt else f"{exempt},{HOST}".lstrip(",")  # noqa: SIM112
+            os.environ["no_proxy"] = exempt if HOST in exempt else f"{exempt},{HOST}".lstrip(",")
             yield Server(address, process, log)
         finally:
             process.stdin.close()
@@ -71,8 +73,14 @@ def _failure(log: Path) -> LiftwatchError:
     return LiftwatchError(f"the Prefect server did not start: {last_words or 'no answer'}")
 
 
-def _serve(port: int) -> None:
-    listener = socket.create_server((HOST, port))
+def _listen(ports: Sequence[int]) -> socket.socket:
+    for port in ports:
+        with suppress(OSError):
+            return socket.create_server((HOST, port))
+    sys.exit(f"port {port} is not free; choose another with --port")
+
+
+def _serve(listener: socket.socket) -> None:
     address = f"http://{HOST}:{listener.getsockname()[1]}"
     print(address, flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -103,4 +111,4 @@ def _serve(port: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(_listen([int(port) for port in sys.argv[1:]]))

@@ -65,6 +65,11 @@ def load_prefect() -> None:
         logging.getLogger("prefect").addHandler(logging.NullHandler())
 
 
+def home_in(folder: Path) -> dict[str, str]:
+    """The environment under which Prefect leaves the user's own Prefect folder alone."""
+    return {"PREFECT_HOME": str(folder), "PREFECT_PROFILE": "ephemeral"}
+
+
 @contextmanager
 def using_api(api: str) -> Iterator[None]:
     """Points Prefect at `api`, which must answer."""
@@ -89,9 +94,9 @@ def temporary_api() -> Iterator[str]:
     bare = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_API_BLOCKS_REGISTER_ON_START": "false"}
     with (
         tempfile.TemporaryDirectory(prefix="liftwatch-") as home,
-        local_server(Path(home), 0, environment | bare) as server,
+        local_server(Path(home), [0], environment | bare) as server,
     ):
-        with patch.dict(os.environ, PREFECT_HOME=home, PREFECT_PROFILE="ephemeral"):
+        with patch.dict(os.environ, home_in(Path(home))):
             load_prefect()
         server.wait_until_ready()
         try:
