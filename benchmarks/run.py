@@ -1,0 +1,324 @@
+"""Measures liftwatch beside its peers, on freshly drawn inputs, and prints the tables of
+docs/performance.md.
+
+    python benchmarks/run.py [PART ...]
+
+Times are those of whole processes unless a row says otherwise. It needs Linux or macOS, about
+25 GB of disk and half an hour; name parts to run fewer.
+"""
+
+import argparse
+import gzip
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from pathlib import Path
+
+import per_look
+import polars as pl
+from inputs import Shop
+
+from liftwatch import Project
+
+HERE = Path(__file__).parent
+PEERS = ["gbstats==0.8.0", "duckdb>=2.0.1,<3"]
+LIFTWATCH = Path(sys.executable).with_name("liftwatch")
+BATCH = 9_524  # exposures; with their orders, 10,000 events
+
+
+def process(*command, env=None):
+    """Its seconds and its peak memory in GB."""
+    started = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env and os.environ | env)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {command}")
+    return time.perf_counter() - started, usage.ru_maxrss / 1e9 * (sys.platform == "darwin" or 1024)
+
+
+def seconds(*command, times=1):
+    return statistics.median(process(*command)[0] for _ in range(times))
+
+
+def liftwatch(shop, *arguments, times=1):
+    return seconds(LIFTWATCH, *arguments, "--project", shop.folder, times=times)
+
+
+def megabytes(shop):
+    files = [shop.folder / "results.duckdb", *(shop.folder / ".liftwatch").rglob("*")]
+    return sum(file.stat().st_size for file in files) / 1e6
+
+
+def duration(value):
+    unit, scale = ("s", 1) if value >= 0.1 else ("ms", 1e3) if value >= 1e-3 else ("µs", 1e6)
+    return f"{value * scale:.3g} {unit}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def faster(work, ours, theirs, peer, target=None):
+    verdict = target and f"{target:,g}×: {'met' if theirs / ours >= target else 'MISSED'}"
+    row(
+        work,
+        duration(ours),
+        f"{peer}: {duration(theirs)}",
+        f"{theirs / ours:,.1f}× as fast",
+        verdict or "",
+    )
+
+
+def within(work, ours, theirs, peer, limit=None):
+    verdict = limit and f"at most {limit:g}×: {'met' if ours / theirs <= limit else 'MISSED'}"
+    row(
+        work,
+        duration(ours),
+        f"{peer}: {duration(theirs)}",
+        f"{ours / theirs:.2f}× as long",
+        verdict or "",
+    )
+
+
+class Bench:
+    PARTS = ("looks", "pipeline", "startup", "growth", "runs", "huge", "others")
+
+    def __init__(self, folder, peers):
+        self.folder, self.peers, self._loaded = folder, peers, {}
+
+    def shop(self, units, **shape):
+        return Shop(Path(tempfile.mkdtemp(dir=self.folder)), units, **shape)
+
+    def loaded(self, units):
+        """A project that has run once, and that run's seconds."""
+        if units not in self._loaded:
+            shop = self.shop(units).add(units)
+            self._loaded[units] = shop, liftwatch(shop, "run")
+        return self._loaded[units]
+
+    def baseline(self, shop, *arguments):
+        return seconds(self.peers, HERE / "baseline.py", shop.folder, *arguments)
+
+    def looks(self):
+        for measured in per_look.measure(self.peers):
+            faster(*measured)
+
+    def pipeline(self):
+        (large, first), (tenth, _) = self.loaded(10**7), self.loaded(10**6)
+        script, work = self.baseline(large), "first `run`, 10 million exposures"
+        faster(work, first, script, "baseline script", 2)
+        within(work, first, self.baseline(large, "load"), "DuckDB's bare load")
+        updates = [
+            [liftwatch(s.add(BATCH, late=True), "run") for s in (large, tenth)] for _ in range(5)
+        ]
+        ours, small = map(statistics.median, zip(*updates, strict=True))
+        work = "`run` with 10,000 new events, a tenth late"
+        faster(work, ours, script, "baseline script", 10)
+        within(work, ours, small, "a store a tenth the size", 2)
+
+    def startup(self):
+        shop, _ = self.loaded(10**7)
+        project = ("--project", shop.folder)
+        for work, arguments, limit in [
+            ("`run` with nothing new", ("run", *project), 2),
+            ("`status`", ("status", *project), 2),
+            ("`sql`", ("sql", "from latest", *project), 2),
+            ("`compare`", ("compare", "245/518", "240/482"), 2),
+            ("`--help`", ("--help",), 1),
+        ]:
+            commands = (LIFTWATCH, *arguments), (sys.executable, "-c", "import duckdb, polars")
+            pairs = [[seconds(*command) for command in commands] for _ in range(11)]
+            within(
+                work,
+                *map(statistics.median, zip(*pairs, strict=True)),
+                "`import duckdb, polars`",
+                limit,
+            )
+
+    def growth(self):
+        def experiments(count):
+            shop = self.shop(count * 100_000, experiments=count, metrics=5)
+            return liftwatch(shop.add(shop.units), "run"), liftwatch(shop.add(count * 1000), "run")
+
+        def files(count):
+            shop = self.shop(count * 100)
+            for _ in range(count // 2):
+                shop.add(200)
+            return liftwatch(shop, "run"), liftwatch(shop, "run", times=5)
+
+        for large, tenth, work in zip(
+            (*experiments(50), *files(5000)),
+            (*experiments(5), *files(500)),
+            (
+                "50 experiments × 5 metrics, 100,000 units each: first `run`",
+                "the same: `run` with 1,000 new units each",
+                "5,000 small files: first `run`",
+                "the same: `run` with nothing new",
+            ),
+            strict=True,
+        ):
+            within(work, large, tenth, "a tenth as many", 10)
+
+    def runs(self):
+        shop, taken, sizes = self.shop(10**6), [], []
+        for _ in range(1000):
+            project = Project(shop.add(1000).folder)
+            started = time.perf_counter()
+            assert project.run().ok
+            taken.append(time.perf_counter() - started)
+            sizes.append(megabytes(shop))
+        last, early = statistics.median(taken[-100:]), statistics.median(taken[:100])
+        within(
+            "1,000 runs in a row from Python, 1,000 units each: the last 100",
+            last,
+            early,
+            "the first 100",
+        )
+        at_once = self.shop(10**6).add(10**6)
+        liftwatch(at_once, "run")
+        once = megabytes(at_once)
+        row(
+            "the store after them",
+            f"{sizes[-1]:.0f} MB",
+            f"loaded at once: {once:.0f} MB",
+            f"{sizes[-1] / once:.2f}× as large",
+            "",
+        )
+
+    def huge(self):
+        shop = self.shop(10**8)
+        for _ in range(10):
+            shop.add(10**7)
+        taken, memory = process(LIFTWATCH, "run", "--project", shop.folder)
+        within("first `run`, 100 million exposures", taken, self.loaded(10**7)[1], "10 million", 12)
+        row(
+            "its peak memory",
+            f"{memory:.1f} GB",
+            "",
+            "",
+            f"under 4 GB: {'met' if memory < 4 else 'MISSED'}",
+        )
+        row(
+            "then `run` with 10,000 new events",
+            duration(liftwatch(shop.add(BATCH, late=True), "run")),
+            "",
+            "",
+            "",
+        )
+        row("then `report`, 100,000 looks", duration(self.report(shop)), "", "", "")
+        shutil.rmtree(shop.folder)
+
+    def report(self, shop):
+        return liftwatch(shop, "report", "--output", self.folder / "report.html")
+
+    def others(self):
+        heading("work", "small", "large", "sizes")
+        shops = [self.loaded(units)[0] for units in (10**4, 10**7)]
+        units = "10,000 and 10 million units"
+
+        def both(work, measure, inputs=shops, sizes=units):
+            row(work, *(duration(measure(each)) for each in inputs), sizes)
+
+        both("`rerun`", lambda shop: liftwatch(shop, "rerun", "e0"))
+        both("`report`", self.report)
+        both("`verify`", lambda shop: liftwatch(shop, "verify", "e0"))
+        both(
+            "`sql`, all of `trajectory` as CSV",
+            lambda s: liftwatch(s, "sql", "from trajectory", "--format=csv"),
+        )
+        both(
+            "`plan`", self.plan, (200, 2000), "200 and 2,000 experiments of 100 looks per scenario"
+        )
+        both("`prior learn`", self.learn, (30, 3000), "30 and 3,000 experiments")
+        for form in ("csv", "csv.gz", "semicolons.csv", "parquet", "jsonl", "xlsx"):
+            both(
+                f"first `run` from {form}",
+                lambda n, form=form: self.read(form, n),
+                (10**4, 10**6),
+                "10,000 and a million units",
+            )
+        self.flows(shops, both)
+
+    def plan(self, experiments):
+        options = ["--baseline=0.05", "--traffic=5000", "--days=20", f"--simulations={experiments}"]
+        return seconds(LIFTWATCH, "plan", *options)
+
+    def learn(self, experiments):
+        import numpy as np
+
+        rng, path = np.random.default_rng(), self.folder / "catalogue.csv"
+        rates = 0.05 * np.exp(rng.normal(0, 0.05, 2 * experiments))
+        columns = {"experiment": np.arange(2 * experiments) // 2, "arm": ["a", "b"] * experiments}
+        pl.DataFrame(
+            columns | {"units": 20_000, "converters": rng.binomial(20_000, rates)}
+        ).write_csv(path)
+        return seconds(LIFTWATCH, "prior", "learn", path)
+
+    def read(self, form, units):
+        shop = self.shop(units).add(units, suffix="parquet")
+        for path in list(shop.folder.glob("*/*.parquet")):
+            frame, target = pl.read_parquet(path), path.with_suffix(f".{form}")
+            path.unlink()
+            match form:
+                case "csv":
+                    frame.write_csv(target)
+                case "csv.gz":
+                    target.write_bytes(gzip.compress(frame.write_csv().encode(), 1))
+                case "semicolons.csv":
+                    text = frame.write_csv(
+                        separator=";", decimal_comma=True, datetime_format="%d.%m.%Y %H:%M:%S"
+                    )
+                    target.write_text(f"Export\n\n{text}", encoding="utf-16")
+                case "parquet":
+                    frame.write_parquet(target)
+                case "jsonl":
+                    frame.write_ndjson(target)
+                case "xlsx":
+                    frame.write_excel(target)
+        return liftwatch(shop, "run")
+
+    def flows(self, shops, both):
+        from liftwatch.flows.orchestration.server import local_server
+
+        with local_server(self.folder / "prefect") as api:
+
+            def tracked(shop):
+                folder = shop.add(BATCH, late=True).folder
+                return process(LIFTWATCH, "run", "--project", folder, env={"PREFECT_API_URL": api})[
+                    0
+                ]
+
+            both("`run` with 10,000 new events as a Prefect flow", tracked)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(Bench.PARTS)}")
+    parser.add_argument("--peers", type=Path, help="a Python that has gbstats and duckdb already")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(Bench.PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        peers = options.peers or Path(scratch, "peers/bin/python")
+        if not options.peers:  # gbstats needs an older numpy than liftwatch
+            venv.create(Path(scratch, "peers"), with_pip=True)
+            subprocess.run([peers, "-m", "pip", "install", "--quiet", *PEERS], check=True)
+        bench = Bench(Path(scratch), peers)
+        heading("work", "liftwatch", "beside", "ratio", "target")
+        for part in options.parts or Bench.PARTS:
+            getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main()
