@@ -19,11 +19,13 @@ import time
 import venv
 from pathlib import Path
 
+import numpy as np
 import per_look
 import polars as pl
 from inputs import Shop
 
 from liftwatch import Project
+from liftwatch.flows.orchestration.server import local_server
 
 HERE = Path(__file__).parent
 PEERS = ["gbstats==0.8.0", "duckdb>=2.0.1,<3"]
@@ -251,12 +253,10 @@ class Bench:
         self.flows(shops, both)
 
     def plan(self, experiments):
-        options = ["--baseline=0.05", "--traffic=5000", "--days=20", f"--simulations={experiments}"]
+        options = ["--baseline=0.05", "--traffic=5000", "--days=20", f"--runs={experiments}"]
         return seconds(LIFTWATCH, "plan", *options)
 
     def learn(self, experiments):
-        import numpy as np
-
         rng, path = np.random.default_rng(), self.folder / "catalogue.csv"
         rates = 0.05 * np.exp(rng.normal(0, 0.05, 2 * experiments))
         columns = {"experiment": np.arange(2 * experiments) // 2, "arm": ["a", "b"] * experiments}
@@ -289,15 +289,14 @@ class Bench:
         return liftwatch(shop, "run")
 
     def flows(self, shops, both):
-        from liftwatch.flows.orchestration.server import local_server
-
-        with local_server(self.folder / "prefect") as api:
+        with local_server(self.folder / "prefect", [0], os.environ) as server:
+            server.wait_until_ready()
 
             def tracked(shop):
                 folder = shop.add(BATCH, late=True).folder
-                return process(LIFTWATCH, "run", "--project", folder, env={"PREFECT_API_URL": api})[
-                    0
-                ]
+                return process(
+                    LIFTWATCH, "run", "--project", folder, env={"PREFECT_API_URL": server.api}
+                )[0]
 
             both("`run` with 10,000 new events as a Prefect flow", tracked)
 

@@ -10,6 +10,7 @@ _PERIODS_NAMED = 3
 
 def save_notes(con: Connection, definition: Definition) -> None:
     notes = [
+        *_nothing_matches(con),
         *_several_arms(con),
         *_past_mismatch(con, definition),
         *_pending(con, definition),
@@ -21,6 +22,20 @@ def save_notes(con: Connection, definition: Definition) -> None:
 
 def _note(reason: str, detail: str, units: int | None = None, metric: str | None = None) -> Row:
     return {"metric": metric, "reason": reason, "units": units, "detail": detail}
+
+
+def _nothing_matches(con: Connection) -> list[Row]:
+    found = run(
+        con,
+        """
+        select metric, source from fates where rows > 0 group by all
+        having bool_and(reason in ('unrelated', 'other_experiment')) order by all
+        """,
+    )
+    return [
+        _note("no_match", f'No row of source "{source}" matches; check `where`.', metric=metric)
+        for metric, source in found
+    ]
 
 
 def _several_arms(con: Connection) -> list[Row]:

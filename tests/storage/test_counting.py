@@ -153,6 +153,12 @@ def test_an_unnamed_arm_is_set_aside_but_a_misspelt_one_is_an_error(project):
     assert set(project.final("bought")) == {"A", "B"}
 
 
+def test_a_where_that_matches_nothing_is_noted(project):
+    project.shop(where={"user": "typo"}).seen(("u", "A", day(1)))
+    project.run_ok()
+    assert project.rows("select metric from health where reason = 'no_match'") == [(None,)]
+
+
 def test_values_near_a_billion_have_the_right_variance(project):
     project.shop().seen(*((f"u{i}", "A", day(1)) for i in range(4)))
     project.orders(*((f"u{i}", day(2), 10**9 + i % 2) for i in range(4)))
