@@ -14,9 +14,11 @@ from liftwatch.storage.results.query import open_results
 from liftwatch.terminal import progress
 
 if TYPE_CHECKING:
+    import altair as alt
     import polars as pl
 
     from liftwatch.analysis.totals import Enrolment, Totals
+    from liftwatch.report.specs import Axis, Kind
 
 
 class Project:
@@ -50,6 +52,40 @@ class Project:
         """Runs one read-only query on the published results."""
         with open_results(self.folder) as results:
             return results.frame(query, parameters)
+
+    def status(self, experiment: str | None = None) -> list[dict[str, Any]]:
+        """What `liftwatch status --json` prints: one record for each experiment."""
+        from liftwatch.status.record import record
+        from liftwatch.storage.results.overview import read_overviews
+
+        with open_results(self.folder) as results:
+            return [record(overview) for overview in read_overviews(results, experiment)]
+
+    def report(self, output: str | os.PathLike[str], experiment: str | None = None) -> None:
+        """Writes the HTML report of one experiment, or of all."""
+        from liftwatch.report.page import write_page
+
+        write_page(self.folder, experiment, Path(output))
+
+    def chart(
+        self,
+        experiment: str,
+        kind: "Kind" = "lift",
+        *,
+        metric: str | None = None,
+        arm: str | None = None,
+        by: "Axis" = "units",
+        conjugate: bool = False,
+    ) -> "alt.LayerChart":
+        """The report's "lift", "risk" or "chance" chart, for a notebook or for `.save("x.png")`.
+
+        By default it shows the primary metric and the leading treatment.
+        """
+        from liftwatch.report.charts import chart
+
+        return chart(
+            self.folder, experiment, kind, metric=metric, arm=arm, by=by, conjugate=conjugate
+        )
 
     def add(self, source: str, frame: Any) -> int:
         """Loads a polars, pandas or Arrow frame into a source, for the next run to count."""

@@ -1,0 +1,90 @@
+"""The report: one HTML file with its data, styles and scripts inside."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from liftwatch.analysis import wording
+from liftwatch.report.panels import panel
+from liftwatch.report.settings_text import settings
+from liftwatch.report.specs import AXES, KINDS, specification
+from liftwatch.status import health, words
+from liftwatch.storage.results.overview import Overview, read_overviews
+from liftwatch.storage.results.query import open_results
+from liftwatch.storage.results.series import read_series
+
+
+def write_page(folder: Path, experiment: str | None, output: Path) -> None:
+    output.write_bytes(_page(folder, experiment).encode())
+
+
+def _page(folder: Path, experiment: str | None) -> str:
+    with open_results(folder) as results:
+        overviews = read_overviews(results, experiment)
+        series = read_series(results, overviews)
+    charts = {
+        "specs": {kind: {by: specification(kind, by) for by in AXES} for kind in KINDS},
+        # Lists, in the page's order: in JavaScript, a name such as __proto__ is no safe key.
+        "panels": [
+            [vars(panel(each, *metric)) for metric in series.get(each.name, {}).items()]
+            for each in overviews
+        ],
+    }
+    script = _script() if series else ""
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            title=experiment or folder.resolve().name,
+            overviews=overviews,
+            charts=charts,
+            style=_asset("page.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _script() -> str:
+    return f"{vl_convert.javascript_bundle()}\n{_asset('page.js')}"
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals.update(
+        wording=wording, words=words, health=health, settings=settings, bars=_bars
+    )
+    return environment
+
+
+def _bars(overview: Overview, metric: str) -> list[dict[str, Any]]:
+    """Per treatment: where zero and each estimate lie on the metric's scale, in percent."""
+    effects = [words.effects(overview, metric, row)[0] for row in overview.arms(metric)[1:]]
+    numbers = [{name: each.numbers(name) for name in ("shrunk", "naive")} for each in effects]
+    known = [0, *(x for each in numbers for ends in each.values() for x in ends if x is not None)]
+    low, width = min(known), max(known) - min(known) or 1
+
+    def place(values: Sequence[float | None]) -> list[float]:
+        return [round(100 * (value - low) / width, 1) for value in values if value is not None]
+
+    return [
+        {"zero": place([0])[0], **{name: place(ends) for name, ends in each.items()}}
+        for each in numbers
+    ]

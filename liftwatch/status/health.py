@@ -1,0 +1,104 @@
+"""Which rows of `health`, and what else, a person should hear about."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from liftwatch.analysis import wording
+from liftwatch.status.words import counted
+from liftwatch.storage.database import Row
+from liftwatch.storage.results.overview import Overview
+
+# Any sound export has these. A reason that is not listed is a warning.
+_ORDINARY = {
+    *("counted", "identical_rows", "blank", "no_value", "repeat", "repeat_exposure", "superseded"),
+    *("unrelated", "other_experiment", "before_start", "after_end", "pending"),
+    *("orphan", "before_exposure", "after_window", "several_arms"),
+}
+_SEVERAL_ARMS_WARNING = 0.01
+
+
+@dataclass(frozen=True)
+class Notice:
+    reason: str
+    text: str
+    examples: tuple[str, ...] = ()
+    is_warning: bool = True
+
+
+def notices(overview: Overview) -> list[Notice]:
+    """The warnings first."""
+    found = [*_of_the_experiment(overview), *_of_health(overview), *_of_deliveries(overview)]
+    return sorted(found, key=lambda notice: not notice.is_warning)
+
+
+def warnings(overview: Overview) -> list[Notice]:
+    return [notice for notice in notices(overview) if notice.is_warning]
+
+
+def _of_the_experiment(overview: Overview) -> Iterator[Notice]:
+    if problem := overview.experiment["problem"]:
+        outdated = ", so these results are out of date" * overview.has_settings
+        yield Notice("failed_update", f"The last update failed{outdated}: {problem}")
+    if conflict := overview.experiment["prior_conflict"]:
+        yield Notice("prior_conflict", conflict)
+
+
+def _of_deliveries(overview: Overview) -> Iterator[Notice]:
+    for row in overview.undelivered:
+        text = f'{counted(row["alerts"], "alert")} not yet delivered to "{row["channel"]}".'
+        errors = (row["error"],) if row["error"] else ()
+        yield Notice("undelivered", f"{text} The next run tries again.", errors)
+
+
+def _of_health(overview: Overview) -> Iterator[Notice]:
+    """Metrics that share a source share its faults, which are told once."""
+    alike: dict[tuple[object, ...], list[Row]] = {}
+    for row in overview.health:
+        is_note = row["rows"] is None
+        if is_note or row["reason"] not in _ORDINARY or _leaves_nothing(overview, row):
+            key = tuple(row[column] for column in ("source", "reason", "rows", "units", "detail"))
+            alike.setdefault(key, []).append(row)
+    for rows in alike.values():
+        metrics = [row["metric"] for row in rows if row["metric"]]
+        yield _note(overview, rows[0], metrics) if rows[0]["rows"] is None else _fate(rows[0])
+
+
+def _leaves_nothing(overview: Overview, row: Row) -> bool:
+    """An ordinary reason is suspect when it took the most rows, and none was counted."""
+    peers = [
+        other
+        for other in overview.health
+        if other["rows"] and (other["metric"], other["source"]) == (row["metric"], row["source"])
+    ]
+    return (
+        (row["metric"] is None or overview.has_data)
+        and not any(other["reason"] in ("counted", "identical_rows", "no_value") for other in peers)
+        and row is max(peers, key=lambda other: other["rows"], default=None)
+    )
+
+
+def _fate(row: Row) -> Notice:
+    examples = [
+        ":".join(str(part) for part in (each["path"], each["line"]) if part is not None)
+        + (f": {each['detail']}" if each["detail"] else "")
+        for each in row["examples"]
+    ]
+    text = f"{counted(row['rows'], 'row')} of {row['source']} set aside: {row['detail']}."
+    if row["reason"] in _ORDINARY:
+        text = f"Nothing counted{' for ' + row['metric'] if row['metric'] else ''}. {text}"
+    return Notice(row["reason"], text, tuple(examples))
+
+
+def _note(overview: Overview, row: Row, metrics: list[str]) -> Notice:
+    text, units = row["detail"], row["units"]
+    if units:
+        text = f"{counted(units, 'unit')} {text}."
+    if row["reason"] == "refused_file":
+        text = f"A file was refused: {text}"
+    elif metrics:
+        text = f"{wording.listed(metrics)}: {text}"
+    is_warning = row["reason"] not in _ORDINARY or (
+        row["reason"] == "several_arms"
+        and units > _SEVERAL_ARMS_WARNING * overview.experiment["units"]
+    )
+    return Notice(row["reason"], text, is_warning=is_warning)

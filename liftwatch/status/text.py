@@ -1,0 +1,163 @@
+"""`status` for a terminal: one experiment in full, a few in brief, or many as a table."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from textwrap import fill, indent
+
+from click import style
+
+from liftwatch.analysis import wording
+from liftwatch.status import health, words
+from liftwatch.status.health import Notice
+from liftwatch.storage.results.overview import Overview
+from liftwatch.terminal import plain, table
+
+MOST_IN_BRIEF = 6
+
+_COLOURS = {"ship": "green", "keep_control": "blue", "tie": "cyan", "invalid": "red", None: "red"}
+_WIDEST = 100
+_MARGIN = len("  Outlook  ")
+
+
+def status_text(overviews: Sequence[Overview]) -> str:
+    if not overviews:
+        return "There is no experiment yet. Add one to liftwatch.toml, then `liftwatch run`."
+    last_run_at = overviews[0].last_run_at
+    footer = [f"Last run {words.moment(last_run_at)}."] if last_run_at else []
+    if len(overviews) == 1:
+        [overview] = overviews
+        metrics = overview.metrics if overview.has_data else []
+        blocks = [_brief(overview, health.notices(overview))]
+        blocks += [_metric(overview, metric) for metric in metrics]
+    else:
+        footer.append("For one experiment in full: liftwatch status EXPERIMENT")
+        if len(overviews) <= MOST_IN_BRIEF:
+            blocks = [_brief(overview, health.warnings(overview)) for overview in overviews]
+        else:
+            blocks = [_table(overviews), *_needing_attention(overviews)]
+    return "\n\n".join([*blocks, style(" ".join(footer), dim=True)])
+
+
+def _brief(overview: Overview, notices: Sequence[Notice]) -> str:
+    lines = [_headline(overview), _line("Why", words.reason(overview))]
+    if overview.has_data:
+        lines += [_lift(overview), _line("Data", f"{words.basis(overview)}.")]
+    if outlook := words.outlook(overview):
+        lines.append(_line("Outlook", " ".join(outlook)))
+    for alert in overview.standing_alerts:
+        lines.append(_line("Alert", words.standing_alert(overview, alert), "magenta"))
+    return "\n".join([*lines, *map(_notice, notices)])
+
+
+def _headline(overview: Overview) -> str:
+    colour = _COLOURS.get(overview.experiment["verdict"])
+    name = style(f"{plain(overview.name)}: ", bold=True)
+    marks = "".join(f"  [{plain(mark)}]" for mark in words.marks(overview))
+    return name + style(plain(words.verdict(overview)), fg=colour, bold=True) + marks
+
+
+def _lift(overview: Overview) -> str:
+    effect, metric = words.leading_effect(overview), overview.design.primary
+    return _line(
+        "Lift" if effect.relative else "Change",
+        f"{effect.with_interval('shrunk')} for {effect.row['arm']} in {metric}"
+        f"{words.direction(overview, metric)}; naive {effect.with_interval('naive')}",
+    )
+
+
+def _notice(notice: Notice) -> str:
+    label, colour = ("Warning", "yellow") if notice.is_warning else ("Note", None)
+    examples = (_line("", example) for example in notice.examples)
+    return "\n".join([_line(label, notice.text, colour), *examples])
+
+
+def _line(label: str, text: str, colour: str | None = None) -> str:
+    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+    wrapped = "\n".join(
+        fill(plain(line), max(width - _MARGIN, 30), break_long_words=False, break_on_hyphens=False)
+        for line in text.split("\n")
+    )
+    margin = style(f"  {label}".ljust(_MARGIN), fg=colour, dim=colour is None)
+    return margin + wrapped.replace("\n", "\n" + " " * _MARGIN)
+
+
+def _metric(overview: Overview, metric: str) -> str:
+    title = f"{style(plain(metric), bold=True)} ({words.role(overview, metric)})"
+    tables = f"{_arms(overview, metric)}\n\n{_effects(overview, metric)}"
+    return f"{title}\n{indent(tables, '  ')}"
+
+
+def _arms(overview: Overview, metric: str) -> str:
+    control, *treatments = overview.arms(metric)
+    mean = "rate" if words.is_conversion(overview, metric) else "per unit"
+    header = ["arm", "units", mean, "chance to win", "risk", "chance to be best"]
+    rows = [
+        [
+            row["arm"],
+            wording.count(row["n"]),
+            words.mean(overview, row),
+            "" if row is control else wording.chance(row["shrunk_prob"]),
+            "" if row is control else wording.risk(row["shrunk_risk"]),
+            wording.chance(row["prob_best"]),
+        ]
+        for row in (control, *treatments)
+    ]
+    shown = slice(None if len(treatments) > 1 else -1)
+    return table(header[shown], (row[shown] for row in rows))
+
+
+def _effects(overview: Overview, metric: str) -> str:
+    control, *treatments = overview.arms(metric)
+    return table(
+        [f"against {control['arm']}", "shrunk (95%)", "naive (95%)", "valid at any look"],
+        (
+            [
+                f"{row['arm']}, {'lift' if effect.relative else 'per unit'}",
+                effect.with_interval("shrunk"),
+                effect.with_interval("naive"),
+                effect.interval("sequence"),
+            ]
+            for row in treatments
+            for effect in words.effects(overview, metric, row)
+        ),
+    )
+
+
+def _table(overviews: Sequence[Overview]) -> str:
+    header = ["experiment", "verdict", "units", "shrunk lift (95%)", "naive", "note"]
+    return table(header, map(_row, overviews))
+
+
+def _row(overview: Overview) -> list[str]:
+    numbers, notes = [wording.MISSING] * 2, words.marks(overview)
+    if overview.has_data:
+        effect = words.leading_effect(overview)
+        numbers = [effect.with_interval("shrunk"), effect.value("naive")]
+        notes += [f"for {effect.row['arm']}"] * (len(overview.design.arms) > 2)
+        notes += ["per unit"] * (not effect.relative)
+        notes += filter(None, [words.direction(overview, overview.design.primary).strip(" ()")])
+    notes += ["warning"] * bool(health.warnings(overview))
+    units = wording.count(overview.experiment["units"])
+    return [overview.name, words.verdict(overview), units, *numbers, ", ".join(notes)]
+
+
+def _needing_attention(overviews: Sequence[Overview]) -> Iterator[str]:
+    """What the table cannot show. Experiments that share their warnings are named together."""
+    names: dict[str, list[str]] = {}
+    for overview in overviews:
+        lines = [_line("Why", words.reason(overview))] * (
+            overview.experiment["verdict"] == "invalid"
+        )
+        lines += [
+            _line("Alert", words.standing_alert(overview, alert), "magenta")
+            for alert in overview.standing_alerts
+            if words.differs_from_verdict(overview, alert)
+        ]
+        lines += map(_notice, health.warnings(overview))
+        for line in lines:
+            names.setdefault(line, []).append(plain(overview.name))
+    shared: dict[str, list[str]] = {}
+    for line, concerned in names.items():
+        shared.setdefault(wording.listed(concerned), []).append(line)
+    for heading, lines in shared.items():
+        yield "\n".join([style(heading, bold=True), *lines])

@@ -1,0 +1,176 @@
+"""An experiment's verdict, outlook and estimates in words, for the terminal and the report."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from liftwatch.analysis import wording
+from liftwatch.storage.database import Row
+from liftwatch.storage.results.overview import Overview
+
+_KINDS = {
+    "ship": "Ship {arm}",
+    "keep_control": "Keep {control}",
+    "tie": "Tie",
+    "continue": "Continue",
+    "collecting": "Collecting",
+    "invalid": "Invalid",
+    "harm": "Harm in {arm}",
+    "stale": "Stale",
+    "retracted": "Retracted",
+    None: "No results",
+}
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A treatment against control, as lifts or in the metric's own unit."""
+
+    row: Row
+    relative: bool
+
+    def numbers(self, estimate: str) -> list[float | None]:
+        """The value and its interval's ends. The `sequence` has only the ends."""
+        columns = ("lift", "low", "high") if self.relative else ("diff", "diff_low", "diff_high")
+        return [self.row.get(f"{estimate}_{column}") for column in columns]
+
+    def word(self, value: float | None) -> str:
+        return (wording.lift if self.relative else wording.difference)(value)
+
+    def value(self, estimate: str) -> str:
+        return self.word(self.numbers(estimate)[0])
+
+    def interval(self, estimate: str) -> str:
+        _, low, high = self.numbers(estimate)
+        return wording.interval(low, high, self.word)
+
+    def with_interval(self, estimate: str) -> str:
+        value, low, high = self.numbers(estimate)
+        return wording.with_interval(value, low, high, self.word)
+
+
+def effects(overview: Overview, metric: str, row: Row) -> list[Effect]:
+    """The lift where there is one; the difference too, unless the metric is a conversion."""
+    lift = [Effect(row, True)] * overview.is_relative(metric)
+    return lift + [Effect(row, False)] * (not lift or not is_conversion(overview, metric))
+
+
+def leading_effect(overview: Overview) -> Effect:
+    return effects(overview, overview.design.primary, overview.leader)[0]
+
+
+def is_conversion(overview: Overview, metric: str) -> bool:
+    return overview.design.models[metric].type == "conversion"
+
+
+def mean(overview: Overview, row: Row) -> str:
+    word = wording.percent if is_conversion(overview, row["metric"]) else wording.amount
+    return word(row["mean"])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{wording.count(number)} {noun}{'s' * (number != 1)}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def verdict(overview: Overview) -> str:
+    row = overview.experiment
+    return _KINDS[row["verdict"]].format(arm=row["verdict_arm"], control=row["control"])
+
+
+def reason(overview: Overview) -> str:
+    row = overview.experiment
+    if row["verdict"] == "invalid":
+        return f"Do not act on these results. {row['reason']}"
+    return str(row["reason"] or "It has not had a successful update yet.")
+
+
+def marks(overview: Overview) -> list[str]:
+    """What sets it apart from a running experiment."""
+    row = overview.experiment
+    what_if = [f"what-if of {row['what_if_of']}"] if row["what_if_of"] else []
+    return what_if + ([f"concluded {row['concluded_at']:%Y-%m-%d}"] if row["concluded_at"] else [])
+
+
+def basis(overview: Overview) -> str:
+    row = overview.experiment
+    size = f"{counted(row['units'], 'unit')} in {counted(overview.leader['look'], 'look')}"
+    return f"{size}, as of {moment(row['as_of'])}" if row["as_of"] else size
+
+
+def direction(overview: Overview, metric: str) -> str:
+    return " (lower is better)" if overview.design.models[metric].better == "lower" else ""
+
+
+def role(overview: Overview, metric: str) -> str:
+    """The metric's type, and its part in the verdict."""
+    design = overview.design
+    kind = design.models[metric].type
+    parts = ["conversion" if kind == "conversion" else f"{kind} per unit"]
+    if metric == design.primary:
+        parts.append("decides the verdict")
+    if metric in design.guardrails:
+        parts.append(f"guardrail: risk up to {wording.threshold(design.guardrails[metric])}")
+    if design.models[metric].better == "lower":
+        parts.append("lower is better")
+    return ", ".join(parts)
+
+
+def alert_title(alert: Row) -> str:
+    return _KINDS[alert["kind"]].format(arm=alert["arm"], control=alert["arm"] or "control")
+
+
+def alert_lines(overview: Overview, alert: Row) -> list[str]:
+    return str(alert["message"]).removeprefix(f"{overview.name}: ").split("\n")
+
+
+def differs_from_verdict(overview: Overview, alert: Row) -> bool:
+    row = overview.experiment
+    return (alert["kind"], alert["arm"]) != (row["verdict"], row["verdict_arm"])
+
+
+def standing_alert(overview: Overview, alert: Row) -> str:
+    since = f"{alert['id']}, standing since {moment(alert['raised_at'])}"
+    if alert["kind"] in ("harm", "stale"):
+        return f"{alert_lines(overview, alert)[0]} ({since})"
+    sentence = f"{alert_title(alert)} ({since})."
+    if differs_from_verdict(overview, alert):
+        sentence += " The verdict has changed since, but not clearly enough to retract it."
+    return sentence
+
+
+def time_to_verdict(overview: Overview) -> str | None:
+    row = overview.experiment
+    if row["verdict"] not in ("collecting", "continue") or not overview.has_data:
+        return None
+    if row["concluded_at"]:
+        return None
+    _, end = overview.definition.span
+    if end and overview.last_run_at and end < overview.last_run_at:
+        return "Enrolment has passed its `end`, so no new unit will join."
+    if row["units_to_verdict"] is None:
+        return "How long a verdict will take cannot be told yet."
+    units, days = counted(row["units_to_verdict"], "more unit"), row["days_to_verdict"]
+    pace = f", or {wording.days(days)} at the pace so far" if days else ""
+    return f"A verdict needs roughly {units}{pace}."
+
+
+def prior_check(overview: Overview) -> str | None:
+    """Nothing while the verdict rests on counts alone."""
+    row = overview.experiment
+    if row["verdict"] in (None, "collecting", "invalid"):
+        return None
+    if row["survives_prior"]:
+        return "The verdict is the same under a prior three times wider or narrower."
+    changes = [
+        f"one three times {width} gives {row[f'verdict_{width}']}"
+        for width in ("wider", "narrower")
+        if row[f"verdict_{width}"] != row["verdict"]
+    ] or ["one three times wider or narrower picks another arm"]
+    return f"The verdict leans on the prior: {', and '.join(changes)}."
+
+
+def outlook(overview: Overview) -> list[str]:
+    return list(filter(None, (time_to_verdict(overview), prior_check(overview))))
