@@ -1,16 +1,26 @@
-"""Loads what is new in the sources' files into the store."""
+"""Brings the sources' tables of events up to date with their files. docs/files.md has the rules."""
 
-import csv
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from liftwatch.storage import columns
-from liftwatch.storage.columns import column_key, events_table, number_column, text_column
-from liftwatch.storage.database import Connection, identifier, literal, scalar, transaction
-from liftwatch.storage.database import run as execute
+from liftwatch.storage import layout
+from liftwatch.storage.database import Connection, transaction
+from liftwatch.storage.loading import records, withdrawal
+from liftwatch.storage.loading.changes import FRAME
+from liftwatch.storage.loading.intake import Intake
+from liftwatch.storage.loading.rules import Rules
+from liftwatch.storage.project_file import refusal
+from liftwatch.storage.reading import spelling, typed
+from liftwatch.storage.reading.listing import Found, find_files
 from liftwatch.storage.settings import Experiment, Source
+
+_STAGING_SHARE = 0.2  # of the time that a file takes
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class Ingested:
     files: int
     rows: int
     problems: list[str]
+    """One message for each refused file."""
 
 
 def ingest(
@@ -30,119 +41,77 @@ def ingest(
     now: datetime,
     progress: Callable[[float, float], None],
 ) -> Ingested:
-    files = rows = 0
-    for name, source in sources.items():
-        numbers = columns.number_columns(name, source, experiments)
-        _prepare(con, name, source, experiments, numbers)
-        seen = {path for (path,) in execute(con, "select path from files where source = ?", [name])}
-        found = [
-            path
-            for pattern in source.path
-            for path in folder.glob(f"{pattern}/*" if (folder / pattern).is_dir() else pattern)
-        ]
-        for path in sorted(found):
-            if (relative := path.relative_to(folder).as_posix()) not in seen:
-                with transaction(con):
-                    rows += _load(con, name, source, numbers, path, relative, run, now)
-                files += 1
-    progress(1, 1)
-    return Ingested(files, rows, [])
+    """Loads what is new. `now` is in UTC; `progress` gets the bytes done and their total."""
+    intakes = [
+        Intake(con, Rules(name, source, experiments, now), find_files(folder, source.path), run)
+        for name, source in sources.items()
+    ]
+    if not (busy := [intake for intake in intakes if intake.has_work]):
+        return Ingested(0, 0, [])
+    with _scratch(folder) as scratch:
+        return take_in(con, folder, busy, scratch, progress)
 
 
-def _prepare(
+def ingest_frame(
     con: Connection,
+    folder: Path,
     name: str,
     source: Source,
     experiments: Sequence[Experiment],
-    numbers: list[str],
-) -> None:
-    table = events_table(name)
-    if not execute(con, "from sources where source = ?", [name]):
-        execute(con, "insert into sources values (?, 0, 0, null)", [name])
-        execute(
-            con,
-            f"""create table {table} (file integer, line bigint, added integer, removed integer,
-            key ubigint, time timestamp, day_end timestamp, fine boolean)""",
-        )
-    named = [source.unit, source.arm, source.id, source.time, *numbers]
-    for experiment in experiments:
-        named += experiment.where if experiment.source == name else []
-        for metric in experiment.metrics.values():
-            named += metric.where if experiment.source_of(metric) == name else []
-    _add_text(con, table, [column for column in named if column])
-    for column in numbers:
-        execute(
-            con,
-            f"alter table {table} add column if not exists {number_column(column)} "
-            + columns.NUMBER,
-        )
-
-
-def _add_text(con: Connection, table: str, names: list[str]) -> None:
-    for column in names:
-        execute(con, f"alter table {table} add column if not exists {text_column(column)} varchar")
-
-
-def _load(
-    con: Connection,
-    name: str,
-    source: Source,
-    numbers: list[str],
-    path: Path,
-    relative: str,
+    frame: Any,
+    *,
     run: int,
     now: datetime,
-) -> int:
-    table = events_table(name)
-    if path.suffix == ".parquet":
-        scan = f"read_parquet({literal(path)})"
-        header = [row[0] for row in execute(con, f"describe from {scan}")]
-    else:
-        with path.open(encoding="utf-8-sig") as text:
-            header = next(csv.reader(text))
-        types = ", ".join(f"{literal(column)}: 'varchar'" for column in header)
-        scan = f"read_csv({literal(path)}, auto_detect=false, header=true, columns={{{types}}})"
-    _add_text(con, table, header)
-    file = scalar(con, "select coalesce(max(id), 0) + 1 from files")
-    batch = scalar(con, "select batch + 1 from sources where source = ?", [name])
-    texts = [f"nullif(trim({identifier(c)}::varchar), '') as {text_column(c)}" for c in header]
-    written = text_column(source.time) if source.time else "null::varchar"
-    zone = literal(source.timezone)
-    parsed = "".join(
-        f""", case lower({text_column(c)}) when 'true' then 1 when 'false' then 0
-        else {text_column(c)}::{columns.NUMBER} end as {number_column(c)}"""
-        for c in numbers
+) -> Ingested:
+    """Loads a polars, pandas or Arrow frame as if it were a file."""
+    rules = Rules(name, source.model_copy(update={"path": []}), experiments, now)
+    with _scratch(folder) as scratch:
+        typed.write_frame(con, frame, scratch / "frame")
+        found = Found(f"frame {records.next_id(con, 'files')}", str(scratch / "frame"), 0, FRAME)
+        return take_in(con, folder, [Intake(con, rules, [], run, frame=found)], scratch)
+
+
+def withdraw(con: Connection, folder: Path, path_or_id: str) -> list[str]:
+    """Takes back a loaded file's rows for good. Gives the sources that had it."""
+    files = withdrawal.files_named(con, folder, path_or_id)
+    with transaction(con):
+        for file in files:
+            withdrawal.retire(con, file, "withdrawn")
+    return [file.source for file in files]
+
+
+def take_in(
+    con: Connection,
+    folder: Path,
+    intakes: Sequence[Intake],
+    scratch: Path,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> Ingested:
+    """A mistake in the project file is raised before any source has changed."""
+    spelling.define_readers(con)
+    done, total = 0.0, sum(intake.size for intake in intakes)
+    if mistakes := [mistake for intake in intakes for mistake in intake.unusable_settings()]:
+        raise refusal(folder, mistakes)
+    ids = itertools.count(records.next_id(con, "files"))
+    for intake in intakes:
+        intake.stage(Path(tempfile.mkdtemp(dir=scratch)), ids)
+        progress(done := done + _STAGING_SHARE * intake.size, total)
+    if mistakes := [mistake for intake in intakes for mistake in intake.unknown_columns(folder)]:
+        raise refusal(folder, mistakes)
+    with transaction(con):
+        if mistakes := [mistake for intake in intakes for mistake in intake.adopt_rules()]:
+            raise refusal(folder, mistakes)
+    for intake in intakes:
+        intake.load()
+        progress(done := min(total, done + (1 - _STAGING_SHARE) * intake.size), total)
+    return Ingested(
+        files=sum(intake.files for intake in intakes),
+        rows=sum(intake.rows for intake in intakes),
+        problems=[problem for intake in intakes for problem in intake.problems.values()],
     )
-    execute(con, f"set TimeZone = {zone}")
-    [(count,)] = execute(
-        con,
-        f"""insert into {table} by name
-        select *, {file} as file, {"null" if source.time else "row_number() over ()"} as line,
-            timezone('UTC', {written}::timestamptz) as time,
-            if(length({written}) = 10, timezone('UTC', ({written}::date + 1)::timestamptz)
-                - interval 1 microsecond, null) as day_end,
-            coalesce(contains({written}, '.'), false) as fine,
-            if(time > ?, null, {batch}) as added,
-            {columns.key_expression(source)} as key {parsed}
-        from (select {", ".join(texts)} from {scan})""",
-        [now + timedelta(hours=48)],
-    )
-    execute(con, "set TimeZone = 'UTC'")
-    execute(
-        con,
-        f"insert into set_aside select ?, file, line, 'future', null from {table} "
-        "where file = ? and added is null",
-        [name, file],
-    )
-    execute(
-        con,
-        "insert into files values (?, ?, ?, 'loaded', ?, ?, null, ?)",
-        [file, name, relative, [column_key(c) for c in header], count, run],
-    )
-    execute(
-        con,
-        f"""update sources set batch = ?, latest_time =
-        (select max(time) from {table} where added is not null) where source = ?""",
-        [batch, name],
-    )
-    return int(count)
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=layout.scratch_folder(folder).resolve()) as scratch:
+        yield Path(scratch)

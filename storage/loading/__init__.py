@@ -1,0 +1,6 @@
+"""From staged files to the sources' tables of events. `storage/ingest.py` is the way in.
+
+`changes` tells what each changed file means, and `load` takes them in: `rules` is the SQL that
+reads a row, `survey` and `set_aside` account for the rows, and `returning` finds re-exported units.
+`rereading` applies changed settings to stored rows. `events` and `records` keep the tables.
+"""

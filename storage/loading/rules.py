@@ -1,0 +1,229 @@
+"""What the settings say about one source's rows, as SQL over their text columns."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from liftwatch.storage import columns
+from liftwatch.storage.columns import column_key, matches, number_column, text_column
+from liftwatch.storage.database import literal
+from liftwatch.storage.reading import times
+from liftwatch.storage.settings import Experiment, Metric, Source
+
+_AHEAD = timedelta(hours=48)
+_LARGEST = 10**14
+
+
+@dataclass(frozen=True)
+class Rules:
+    name: str
+    source: Source
+    experiments: Sequence[Experiment]
+    now: datetime
+
+    @property
+    def table(self) -> str:
+        return columns.events_table(self.name)
+
+    @property
+    def horizon(self) -> str:
+        """Rows after this time are held back."""
+        return f"timestamp {literal(self.now + _AHEAD)}"
+
+    @cached_property
+    def enrolling(self) -> list[Experiment]:
+        return [experiment for experiment in self.experiments if experiment.source == self.name]
+
+    @cached_property
+    def metrics(self) -> list[tuple[Experiment, Metric]]:
+        return [
+            (experiment, metric)
+            for experiment in self.experiments
+            for metric in experiment.metrics.values()
+            if experiment.source_of(metric) == self.name
+        ]
+
+    @cached_property
+    def numbers(self) -> list[str]:
+        return columns.number_columns(self.name, self.source, self.experiments)
+
+    @cached_property
+    def required(self) -> dict[str, str]:
+        """The columns that every file needs, by the key of the source that names each."""
+        keys = ("unit", "arm", "time", "id", "count")
+        return {key: column_key(name) for key in keys if (name := getattr(self.source, key))}
+
+    @cached_property
+    def where_columns(self) -> list[str]:
+        readers = [*self.enrolling, *(metric for _, metric in self.metrics)]
+        return sorted({column_key(column) for reader in readers for column in reader.where})
+
+    @cached_property
+    def named(self) -> list[str]:
+        return list(dict.fromkeys([*self.required.values(), *self.where_columns, *self.numbers]))
+
+    @property
+    def opened_with(self) -> str:
+        return json.dumps({k: getattr(self.source, k) for k in ("delimiter", "encoding", "sheet")})
+
+    @property
+    def needs_rows_setting(self) -> bool:
+        """Whether a unit's return in another file could mean two things."""
+        source = self.source
+        return bool(source.unit and not source.id and not source.rows and self.metrics)
+
+    @cached_property
+    def exposure(self) -> str:
+        return _any([matches(experiment.where) for experiment in self.enrolling])
+
+    @cached_property
+    def used(self) -> str:
+        """Whether some experiment or metric would use a row. With none yet, any row may be."""
+        tests = [matches(experiment.where) for experiment in self.enrolling]
+        return _any([*tests, *(self._outcome(*reader) for reader in self.metrics)] or ["(true)"])
+
+    def judged(self, column: str) -> str:
+        """Whether a row's value in a number column matters."""
+        if column == self.required.get("count"):
+            return self.used
+        return _any(
+            [
+                self._outcome(experiment, metric)
+                for experiment, metric in self.metrics
+                for name in (metric.value, metric.squares, metric.converters)
+                if name and column_key(name) == column
+            ]
+        )
+
+    def parse(self, texts: str, day_first: str, comma: str) -> str:
+        """`texts`, a query with `file`, `line` and the named text columns, and what they give.
+
+        That is `key`, `time`, `day_end`, `fine`, `time_form` and the number columns.
+        """
+        strict = self.source.decimal is not None
+        numbers = "".join(
+            f", read_number({text_column(name)}, {comma}, {strict}) as {number_column(name)}"
+            for name in self.numbers
+        )
+        bounded = [
+            f"if(abs({number}) <= {_LARGEST}, {number}, null) as {number}"
+            for number in map(number_column, self.numbers)
+        ]
+        # A table with a gap in a column of integers is saved with `7.0` for the id 7.
+        whole_ids = [
+            f"""if(suffix({text}, '.0') and regexp_full_match({text}, '-?\\d+\\.0'),
+                {text}[:-3], {text}) as {text}"""
+            for text in {text_column(name) for name in (self.source.unit, self.source.id) if name}
+        ]
+        numbered = f"select * {_replace(whole_ids)} {numbers} from ({texts})"
+        return f"""
+            select * {_replace(bounded)}, {columns.key_expression(self.source)} as key
+            from ({self._with_time(numbered, day_first)})
+        """
+
+    def faults(self) -> Iterator[tuple[str, str]]:
+        """Each way for a parsed row to be unreadable: its test, and the words for it."""
+        if unit := self.source.unit:
+            yield f"{text_column(unit)} is null", literal(f"{unit} is blank")
+        if time := self.source.time:
+            yield "time is null", _describe(time, "is not a time; see the source's `time_format`")
+        for name in self.numbers:
+            text, number = text_column(name), number_column(name)
+            if name == self.required.get("count"):
+                wrong, what = f"coalesce({number} < 0, true)", "is not a count"
+            else:
+                wrong = f"{number} is null and {text} is not null and not means_no_value({text})"
+                what = "is not a number of size 1e14 or less"
+            yield f"({wrong} and {self.judged(name)})", _describe(name, what)
+
+    def readable(self, stored: Collection[str]) -> str:
+        """Whether a parsed row with the text columns `stored` can count, sooner or later."""
+        tests = [test for test, _ in self.faults()]
+        if not (self.source.unit or self.source.time):
+            tests.append(blank(stored))
+        return f"not ({' or '.join(tests)})"
+
+    def counts(self, stored: Collection[str]) -> str:
+        due = f"time <= {self.horizon}" if self.source.time else "true"
+        return f"({self.readable(stored)} and {due})"
+
+    def describe(self) -> dict[str, object]:
+        """All that decides what stored text gives. It is stored, to notice a change."""
+        keys = ("timezone", "time_format", "decimal")
+        return {
+            **self.required,
+            **{key: getattr(self.source, key) for key in keys},
+            "where": self.where_columns,
+            "used": self.used,
+            "numbers": {name: self.judged(name) for name in self.numbers},
+            "returning": self.needs_rows_setting,
+        }
+
+    def _with_time(self, query: str, day_first: str) -> str:
+        source = self.source
+        if not source.time:
+            return f"""select *, null::timestamp as time, null::timestamp as day_end,
+                false as fine, null::utinyint as time_form from ({query})"""
+        text = text_column(source.time)
+        others = [column for key, column in self.required.items() if key != "time"]
+        shared = self.required["time"] in [*others, *self.where_columns, *self.numbers]
+        return f"""
+            with formed as (
+                select *, {"null::utinyint" if shared else times.form_of(text, source)} as form,
+                    if(form is null, {times.as_iso(text, source, day_first)}, null) as iso
+                from ({query})
+            ), timed as (
+                select *, if(form is null, {times.instant("iso", source)},
+                    try_cast({text} as timestamp)) as instant
+                from formed
+            )
+            select * exclude (form, iso, instant)
+                    replace (if(form is not null and {times.is_plausible("instant")}, null, {text})
+                        as {text}),
+                if({times.is_plausible("instant")}, instant, null) as time,
+                if(time is null, null, form) as time_form,
+                {times.day_end("iso", source)} as day_end,
+                coalesce({times.has_fraction("form")}, contains(iso, '.'), false) as fine
+            from timed
+        """
+
+    def _outcome(self, experiment: Experiment, metric: Metric) -> str:
+        """In its own source an experiment's `where` also holds for outcomes that fill it in."""
+        inherited = experiment.where if experiment.source == self.name else {}
+        own = set(map(column_key, metric.where))
+        tests = [
+            f"({text_column(column)} is null or {matches({column: values})})"
+            for column, values in inherited.items()
+            if column_key(column) not in own
+        ]
+        return " and ".join([matches(metric.where), *tests])
+
+
+def blank(stored: Collection[str]) -> str:
+    """Whether a parsed row has nothing in any of the text columns `stored`."""
+    return f"({' and '.join(['time is null', *(f'{text_column(c)} is null' for c in stored)])})"
+
+
+def by_part(values: Mapping[int, int], kind: str) -> str:
+    """SQL for the value of each row's `part`. A join need not keep the rows in order."""
+    if len(distinct := set(values.values())) <= 1:
+        return f"{int(max(distinct, default=0))}::{kind}"
+    first = min(values)
+    listed = [int(values.get(part, 0)) for part in range(first, max(values) + 1)]
+    return f"('{listed}'::integer[])[part - {first - 1}]::{kind}"
+
+
+def _any(tests: Sequence[str]) -> str:
+    return "true" if "(true)" in tests else f"({' or '.join(sorted(set(tests))) or 'false'})"
+
+
+def _replace(columns: Sequence[str]) -> str:
+    return f"replace ({', '.join(columns)})" if columns else ""
+
+
+def _describe(column: str, what: str) -> str:
+    text = text_column(column)
+    quoted = f"""'"' || left({text}, 80) || '" ' || {literal(what)}"""
+    return f"{literal(column + ' ')} || coalesce({quoted}, 'is blank')"

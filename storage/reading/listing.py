@@ -1,0 +1,92 @@
+"""Finds the files that a source's `path` names, without opening any."""
+
+# Every run lists thousands of files, and pathlib takes several times as long over them.
+# ruff: noqa: PTH
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from liftwatch.storage import layout
+
+_NOT_DATA = re.compile(
+    r"""
+    [.~\#].* | .*~                                                  # hidden, or an editor's
+    | .*\.(tmp|temp|part|partial|filepart|crdownload|download|inprogress|_copying_|swp|bak|lock)
+    | _success | _temporary | _delta_log | _(common_|spark_)?metadata | _(started|committed)_.*
+    | __macosx | __pycache__ | thumbs\.db | desktop\.ini | (readme|license)(\..*)?
+    | .*\.(md|html?|pdf|docx?|png|jpe?g|svg|py|r|sh|sql|ipynb|toml|ya?ml|crc|duckdb|wal)
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+
+
+class Found(NamedTuple):
+    name: str
+    """As stored and shown: relative to the project, unless named from outside it."""
+    path: str
+    size: int
+    stamp: str
+    """Changes whenever the file does."""
+
+
+def find_files(folder: Path, patterns: Iterable[str]) -> list[Found]:
+    """In no particular order; see `natural_order`."""
+    root = os.path.join(folder.resolve(), "")
+    private = os.path.join(layout.private_folder(Path(root)), "")
+    paths = {os.path.normpath(path) for pattern in patterns for path in _expand(root, pattern)}
+    found = (look_at(path, root) for path in paths if not path.startswith(private))
+    return [file for file in found if file]
+
+
+def look_at(path: str, root: str = "") -> Found | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    # The change time catches a copy that keeps the size and sets the modification time back.
+    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return Found(stored_name(path, root), path, status.st_size, stamp)
+
+
+def stored_name(path: str, root: str) -> str:
+    name = path.removeprefix(root).replace(os.sep, "/")
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def natural_order(file: Found) -> list[str | int]:
+    """A sort key that puts part-2 before part-10."""
+    pieces = re.split(r"([0-9]+)", file.name)
+    return [*(int(piece) if index % 2 else piece for index, piece in enumerate(pieces)), -1]
+
+
+def is_data(name: str) -> bool:
+    """Whether a file or folder of this name is taken when nobody has named it outright."""
+    return not _NOT_DATA.fullmatch(name)
+
+
+def _expand(root: str, pattern: str) -> Iterator[str]:
+    pattern = os.path.expanduser(pattern)
+    named = os.path.join(root, pattern)
+    if os.path.exists(named):
+        yield from _under(named)
+        return
+    spelled_out = set(Path(pattern).parts)
+    for match in glob.iglob(pattern, root_dir=root, recursive=True):
+        if all(part in spelled_out or is_data(part) for part in match.split(os.sep)):
+            yield from _under(os.path.join(root, match))
+
+
+def _under(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+        return
+    for parent, folders, names in os.walk(path):
+        folders[:] = filter(is_data, folders)
+        yield from (os.path.join(parent, name) for name in names if is_data(name))

@@ -1,0 +1,59 @@
+"""How a file's rows are arranged, and the scratch files that hold them."""
+
+import glob
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from liftwatch.storage.columns import column_key
+from liftwatch.storage.database import literal
+
+
+class Shape(NamedTuple):
+    format: Literal["csv", "json", "parquet"]
+    typed: bool = False
+    """Whether a program wrote its numbers, and so with a decimal point."""
+    delimiter: str = ""
+    names: tuple[str, ...] = ()
+    """The columns as the file spells them; empty for one without a name."""
+    places: tuple[str, ...] = ()
+    """Where each column is: a JSON pointer, or SQL over a Parquet file."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column_key(name) for name in self.names if name))
+
+
+class Piece(NamedTuple):
+    """A scratch file of rows, without a header."""
+
+    path: Path
+    first_line: int
+    lines: int
+    provisional: bool = False
+    """A last line without a line end, which its writer may not have finished."""
+
+
+def tidy_name(name: str) -> str:
+    if name.isascii() and name.isprintable():
+        return name.strip()
+    letters = unicodedata.normalize("NFC", " ".join(name.split()))
+    return "".join(filter(str.isprintable, letters)).strip()
+
+
+def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
+    """The second `total` becomes `total (2)`."""
+    seen: dict[str, int] = {}
+    distinct = []
+    for name in map(tidy_name, names):
+        key = column_key(name)
+        seen[key] = seen.get(key, 0) + 1
+        distinct.append(f"{name} ({seen[key]})" if name and seen[key] > 1 else name)
+    return tuple(distinct)
+
+
+def path_list(pieces: Iterable[Piece]) -> str:
+    """The first arguments of a DuckDB reader, which must see no pattern in the project's path."""
+    paths = ", ".join(literal(glob.escape(str(piece.path))) for piece in pieces)
+    return f"[{paths}], hive_partitioning = false"
