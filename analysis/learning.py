@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import stdtrit
 
 from liftwatch.analysis.design import MetricType, Rule
 from liftwatch.analysis.estimates import log_evidence
@@ -34,10 +35,8 @@ class Gain:
 
     mean: float
     error: float
-
-    @property
-    def is_clear(self) -> bool:
-        return self.mean > 2 * self.error
+    is_clear: bool
+    """Whether its 95% interval lies above zero."""
 
 
 @dataclass(frozen=True)
@@ -128,4 +127,6 @@ def _cross_validate(likelihood: Floats) -> Gain:
     fold = np.arange(len(likelihood)) % FOLDS
     weights = np.array([fit_weights(likelihood[fold != each]) for each in np.unique(fold)])
     gains = np.log((likelihood * weights[fold]).sum(axis=1) / (likelihood @ _DEFAULT))
-    return Gain(float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains))))
+    mean, error = float(gains.mean()), float(gains.std(ddof=1) / np.sqrt(len(gains)))
+    # Experiments that say nothing leave rounding errors, which are no gain.
+    return Gain(mean, error, bool(mean > stdtrit(len(gains) - 1, 0.975) * error + 1e-4))

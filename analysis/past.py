@@ -5,19 +5,17 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liftwatch.analysis.design import Design, MetricType
 from liftwatch.analysis.sample_ratio import sample_ratio_p
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 from liftwatch.analysis.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
 
-NEARLY_EQUAL = 0.08
-"""With no plan given, arms this close to an equal share were meant to be equal: 54/46 is."""
-
 ONE_ARM = "fewer than two arms with units"
 NO_CONVERTERS = "no converters"
 MISMATCH = "a sample-ratio mismatch"
-UNPLANNED_MISMATCH = "a split that is nearly equal, but further off than chance explains"
+UNPLANNED_MISMATCH = "a split that is too uneven for chance"
 SEVERAL_ARMS = "too many units seen in several arms"
 
 
@@ -35,7 +33,11 @@ class PastExperiment:
 
     @classmethod
     def from_counts(
-        cls, name: str, units: Floats, converters: Floats, shares: Sequence[float] | None = None
+        cls,
+        name: str,
+        units: ArrayLike,
+        converters: ArrayLike,
+        shares: Sequence[float] | None = None,
     ) -> Self:
         totals = Totals.from_counts(units, converters)
         return cls(name, "conversion", totals, totals.n, shares)
@@ -57,21 +59,20 @@ class Screening:
     kept: list[PastExperiment] = field(default_factory=list)
     skipped: dict[str, list[str]] = field(default_factory=dict)
     """Names, by reason."""
-    unchecked: list[str] = field(default_factory=list)
-    """Kept, with a split so uneven that it was taken to be planned."""
 
 
 def screen(experiments: Iterable[PastExperiment]) -> Screening:
-    """A faulty split makes a false effect, which would be learned as a true one."""
+    """A faulty split makes a false effect, which would be learned as a true one.
+
+    Counts cannot tell a planned 70/30 from a broken 50/50, so with no plan given both are
+    skipped. That costs data, but biases nothing.
+    """
     screening = Screening()
     for experiment in experiments:
-        mismatch = _mismatch(experiment)
-        if reason := _fault(experiment, mismatch):
+        if reason := _fault(experiment):
             screening.skipped.setdefault(reason, []).append(experiment.name)
-            continue
-        screening.kept.append(experiment)
-        if mismatch:
-            screening.unchecked.append(experiment.name)
+        else:
+            screening.kept.append(experiment)
     return screening
 
 
@@ -90,14 +91,11 @@ def _equal_plans(enrolled: Floats) -> Iterator[Sequence[float]]:
     yield (percents / 100).tolist()
 
 
-def _fault(experiment: PastExperiment, mismatch: bool) -> str | None:
-    enrolled = experiment.enrolled
+def _fault(experiment: PastExperiment) -> str | None:
     if np.count_nonzero(experiment.totals.n) < 2:
         return ONE_ARM
-    if mismatch and experiment.shares:
-        return MISMATCH
-    if mismatch and np.abs(enrolled / enrolled.mean() - 1).max() <= NEARLY_EQUAL:
-        return UNPLANNED_MISMATCH
-    if experiment.in_several_arms > SEVERAL_ARMS_SHARE * enrolled.sum():
+    if _mismatch(experiment):
+        return MISMATCH if experiment.shares else UNPLANNED_MISMATCH
+    if experiment.in_several_arms > SEVERAL_ARMS_SHARE * experiment.enrolled.sum():
         return SEVERAL_ARMS
     return None if experiment.totals.converters.any() else NO_CONVERTERS

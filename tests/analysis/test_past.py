@@ -9,7 +9,7 @@ from liftwatch.analysis.past import PastExperiment, screen
 def outcome(experiment):
     screening = screen([experiment])
     assert len(screening.kept) + len(screening.skipped) == 1
-    return "unchecked" if screening.unchecked else next(iter(screening.skipped), "kept")
+    return next(iter(screening.skipped), "kept")
 
 
 @pytest.mark.parametrize(
@@ -19,8 +19,7 @@ def outcome(experiment):
         ([58, 42], None, "kept"),
         ([330_000, 340_000, 330_000], None, "kept"),
         ([52_000, 48_000], None, past.UNPLANNED_MISMATCH),
-        ([90_000, 10_000], None, "unchecked"),
-        ([55_000, 45_000], None, "unchecked"),
+        ([90_000, 10_000], None, past.UNPLANNED_MISMATCH),
         ([52_000, 48_000], [0.52, 0.48], "kept"),
         ([90_000, 10_000], [0.9, 0.1], "kept"),
         ([90_000, 10_000], [0.5, 0.5], past.MISMATCH),
@@ -29,7 +28,7 @@ def outcome(experiment):
         ([1000, 0], None, past.ONE_ARM),
     ],
 )
-def test_the_split_is_judged_against_the_plan_or_the_likeliest_one(units, shares, expected):
+def test_the_split_is_judged_against_the_plan_or_else_an_equal_one(units, shares, expected):
     converters = [n // 10 for n in units]
     assert outcome(PastExperiment.from_counts("a", units, converters, shares)) == expected
 

@@ -117,7 +117,7 @@ def test_an_uneven_split_gets_a_warning_beside_the_result():
         (["1/2", "1/2", "--prior", "sd: 0.1"], "TOML"),
         (["1/2", "1/2", "--prior", "horsehoe"], '"horseshoe"'),
         (["1/2", "1/2", "--conjugate-prior", "jeffrey"], '"jeffreys"'),
-        (["1/2", "1/2", "--conjugate-prior", "0,1"], "above 0"),
+        (["1/2", "1/2", "--conjugate-prior", "0,1"], "[a, b], with both"),
         (["1/2", "1/2", "--conjugate-prior", "1;2"], "2,40"),
     ],
 )

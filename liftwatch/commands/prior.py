@@ -1,0 +1,99 @@
+"""`liftwatch prior learn`: a prior from the team's own past experiments."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from liftwatch.analysis.errors import LiftwatchError, UsageError
+from liftwatch.commands._options import json_option, project_option
+from liftwatch.terminal import progress
+
+if TYPE_CHECKING:
+    from liftwatch.analysis.past import PastExperiment
+
+
+def _known(_ctx: click.Context, _param: click.Parameter, encoding: str | None) -> str | None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except LookupError:
+        raise click.BadParameter("name a text encoding, such as cp1251 or utf-16-le.") from None
+    return encoding
+
+
+@click.group()
+def prior() -> None:
+    """Learn a prior from past experiments.
+
+    \b
+    Examples:
+      liftwatch prior learn            from the project's concluded experiments
+      liftwatch prior learn past.csv   from a catalogue
+    """
+
+
+@prior.command()
+@click.argument(
+    "catalogue", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option("--sheet", help="The catalogue's worksheet, if several have the columns.")
+@click.option(
+    "--encoding", callback=_known, help="The catalogue's text encoding, if it is a rare one."
+)
+@project_option
+@json_option
+def learn(
+    catalogue: Path | None, sheet: str | None, encoding: str | None, folder: Path, as_json: bool
+) -> None:
+    """Fit a prior to past experiments, and print the lines to paste.
+
+    Learns from the project's concluded experiments, or from CATALOGUE: a file with one row for
+    each arm and the columns experiment, arm, units and converters. An optional column, split,
+    holds each arm's planned share. Include the experiments that lost or showed nothing.
+    No project file is changed.
+
+    \b
+    Examples:
+      liftwatch prior learn
+      liftwatch prior learn past.csv
+      liftwatch prior learn past.xlsx --json
+    """
+    from liftwatch import prior_text
+    from liftwatch.analysis import learning
+    from liftwatch.analysis.past import screen
+    from liftwatch.storage.catalogue import read_catalogue
+
+    experiments = read_catalogue(catalogue, sheet, encoding) if catalogue else _concluded(folder)
+    screening = screen(experiments)
+    remarks = prior_text.remarks(screening)
+    if not screening.kept:
+        raise LiftwatchError("\n".join(["no experiment is fit to learn from.", *remarks]))
+    with progress("Weighing experiments") as report:
+        learned = learning.learn(screening.kept, report)
+    if as_json:
+        click.echo(json.dumps(prior_text.prior_table(learned.prior)))
+        for remark in remarks:
+            click.echo(remark, err=True)
+    else:
+        click.echo(prior_text.account(learned, screening))
+
+
+def _concluded(folder: Path) -> "list[PastExperiment]":
+    from liftwatch.analysis.past import PastExperiment
+    from liftwatch.project import Project
+
+    project = Project(folder)
+    if not (names := project.concluded()):
+        raise UsageError(
+            "this project has no concluded experiment to learn from. Mark those that are over "
+            "with `liftwatch conclude`, or give a file: liftwatch prior learn past.csv"
+        )
+    experiments = []
+    with progress("Reading experiments") as report:
+        for name in names:
+            design, (enrolment, totals) = project.design(name), project.stored_looks(name)
+            primary = totals[design.primary]
+            experiments.append(PastExperiment.from_looks(name, design, enrolment, primary))
+            report(len(experiments), len(names))
+    return experiments
