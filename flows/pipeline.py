@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.flows import cluster
 from liftwatch.flows.delivery import deliver_alerts
 from liftwatch.flows.intake import Intake, take_in
@@ -57,7 +58,11 @@ def run_pipeline(folder: Path, request: Request, steps: Steps) -> RunResult:
         updates = steps.update(folder, intake, request.rebuild)
         result = steps.record(folder, intake, updates)
         # Published first, so that whoever gets an alert finds the results behind it.
-        steps.publish(folder, result)
+        try:
+            steps.publish(folder, result)
+        except (LiftwatchError, OSError):
+            steps.deliver(folder)  # an alert does not wait for a disk to be cleared
+            raise
         if intake.audiences and (failures := steps.deliver(folder)) is not None:
             result.problems.extend(failures)
             steps.publish(folder, result)

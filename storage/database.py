@@ -20,6 +20,7 @@ Row = dict[str, Any]
 SMALL_BLOCKS = "block_size 16384"
 """For files of many small tables, where the default blocks would be mostly padding."""
 
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
 
@@ -87,7 +88,15 @@ def connect(folder: Path) -> Iterator[Connection]:
     try:
         with memory_database(str(layout.scratch_folder(folder) / uuid.uuid4().hex)) as con:
             yield con
-    except duckdb.Error as error:
+    except (duckdb.Error, OSError) as error:
+        for full in map(os.strerror, _FULL):
+            if full in str(error):
+                raise LiftwatchError(
+                    f"cannot write to {folder.resolve()}: {full}. Nothing is lost: make room, "
+                    "and the next run carries on."
+                ) from error
+        if isinstance(error, OSError):
+            raise
         raise LiftwatchError(
             f"the store in {folder.resolve()} could not be used: {error}"
         ) from error

@@ -37,6 +37,10 @@ def publish(con: Connection, folder: Path) -> None:
         with transaction(con):
             _copy_record(con)
         run(con, "checkpoint results")
+    except Exception:
+        with suppress(OSError):
+            _remove(draft)  # on a full disk, the store needs its room
+        raise
     finally:
         run(con, "use store; detach database if exists results")
     with draft.open("rb+") as written:
