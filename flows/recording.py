@@ -55,17 +55,16 @@ def _record(
     name, now = entry["experiment"], utc_now()
     with ledger.reading_experiment(con, folder, name) as summary, transaction(con):
         look, seen = ledger.open_look(con, name), ledger.rows_seen(con)
-        news = {
-            "rows_seen": seen,
-            "last_rows_at": now if seen > entry["rows_seen"] else entry["last_rows_at"],
-        }
+        news: Row = {"rows_seen": seen, "open_look": ledger.open_look_digest(con)}
+        if seen > entry["rows_seen"]:
+            news["last_rows_at"] = now
         if updated:
-            registry.amend(
-                con, entry, **news, stamp=summary["stamp"], updated_run=intake.run, problem=None
-            )
+            news |= {"stamp": summary["stamp"], "updated_run": intake.run, "problem": None}
+        registry.amend(con, entry, **news)
         if entry["what_if_of"]:
             return
-        ledger.add_history(con, intake.run, name, look.look["look"])
+        if news["open_look"] != entry["open_look"]:
+            ledger.add_history(con, intake.run, name, look.look["look"])
         design = Definition.from_text(name, summary["definition"]).experiment.design
         drafts, ended = review(design, look, standing, _stale_for(entry | news, now))
         ledger.end_alerts(con, ended)

@@ -85,29 +85,35 @@ def open_look(con: Connection, name: str) -> OpenLook:
     return OpenLook(name, look, arms, trajectory)
 
 
+def open_look_digest(con: Connection) -> str:
+    """Changes with all that the attached experiment's open look is estimated from."""
+    return str(
+        scalar(
+            con,
+            """
+            select md5(list(
+                (fingerprint, look, as_of, since, enrolled, in_several_arms, totals)
+                order by metric, arm
+            )::varchar)
+            from experiment.totals join experiment.enrolment using (look), experiment.summary
+            where not closed
+            """,
+        )
+    )
+
+
 def add_history(con: Connection, run_id: int, name: str, look: int) -> None:
-    """Adds the attached experiment's open look, unless the history already ends with it."""
     run(
         con,
         """
         insert into store.history by name
-        with known as (
-            select $name as experiment, fingerprint, closed, as_of, trajectory.*,
-                looks.* exclude (look)
-            from experiment.trajectory
-            join experiment.looks using (look)
-            join experiment.enrolment using (look)
-            cross join experiment.summary
-            where look = $look
-        ),
-        last as (
-            select * exclude (run) from store.history
-            where experiment = $name
-                and run = (select max(run) from store.history where experiment = $name)
-        )
-        select $run as run, * from known
-        where (select count(*) from (from known union by name from last))
-            > (select count(*) from last)
+        select $run as run, $name as experiment, fingerprint, closed, as_of, trajectory.*,
+            looks.* exclude (look)
+        from experiment.trajectory
+        join experiment.looks using (look)
+        join experiment.enrolment using (look)
+        cross join experiment.summary
+        where look = $look
         """,
         {"run": run_id, "name": name, "look": look},
     )

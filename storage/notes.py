@@ -53,13 +53,12 @@ def _past_mismatch(con: Connection, definition: Definition) -> list[Row]:
     periods = run(
         con,
         f"""
-        with days as (
-            select distinct (as_of at time zone 'UTC' at time zone ?)::date as day
+        with mismatched as (
+            select look, (as_of at time zone 'UTC' at time zone ?)::date as day,
+                look - row_number() over (order by look) as streak
             from looks join enrolment using (look) where closed and srm_p < {MISMATCH_P}
         )
-        select min(day), max(day)
-        from (select day, day - (row_number() over (order by day))::integer as streak from days)
-        group by streak order by 1
+        select distinct min(day), max(day) from mismatched group by streak order by all
         """,
         [definition.exposures.timezone],
     )

@@ -54,15 +54,30 @@ def validate(document: Mapping[str, Any]) -> tuple[Settings | None, list[Mistake
     return None if mistakes else settings, mistakes
 
 
-def refusal(folder: Path, mistakes: Iterable[Mistake]) -> UsageError:
+def sound_part(document: Mapping[str, Any]) -> Settings:
+    """The settings that remain when each faulty key, or else its table, is left out."""
+    while True:
+        settings, mistakes = validate(document)
+        if settings is not None:
+            return settings
+        document = _without(document, [_present(document, key) for key, _ in mistakes])
+
+
+class ProjectFileError(UsageError):
+    mistakes: list[Mistake]
+
+
+def refusal(folder: Path, mistakes: Iterable[Mistake]) -> ProjectFileError:
     """One error that lists `mistakes`, each under its line and key."""
-    lines = _text(folder).splitlines()
+    mistakes, lines = list(dict.fromkeys(mistakes)), _text(folder).splitlines()
     found = [
         f"{layout.project_file(folder)}{_line_of(key, lines)}: {'.'.join(map(str, key))}: {text}"
         for key, text in mistakes
     ]
     heading = f"the project file has {len(found)} mistakes\n" if len(found) > 1 else ""
-    return UsageError(heading + "\n".join(found))
+    error = ProjectFileError(heading + "\n".join(found))
+    error.mistakes = mistakes
+    return error
 
 
 def _text(folder: Path) -> str:
@@ -104,6 +119,13 @@ def _without(table: Any, keys: list[Key]) -> Any:
         for name, value in table.items()
         if (name,) not in keys
     }
+
+
+def _present(table: Any, key: Key) -> Key:
+    """As much of `key` as `table` has."""
+    if key and isinstance(table, Mapping) and key[0] in table:
+        return (key[0], *_present(table[key[0]], key[1:]))
+    return ()
 
 
 def _explain(error: ErrorDetails) -> str:

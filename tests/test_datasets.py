@@ -73,7 +73,9 @@ def test_adsmart_shows_its_lopsided_first_day(project, datasets):
     assert project.final("yes") == {"control": (4071, 264, 264), "exposed": (4006, 308, 308)}
     verdicts = project.sql("select verdict from looks order by look")["verdict"]
     assert verdicts[0] == "invalid" != verdicts[-1]
-    assert "mismatch from 2020-07-03" in " ".join(project.command("status").stdout.split())
+    assert "mismatch from 2020-07-03 to 2020-07-09" in " ".join(
+        project.command("status").stdout.split()
+    )
 
 
 def test_campaign_totals(project, datasets):

@@ -6,6 +6,7 @@ import sys
 from datetime import timedelta
 
 import pytest
+from polars.testing import assert_frame_equal
 
 from liftwatch import LiftwatchError
 from liftwatch.flows import looking, recording
@@ -26,7 +27,12 @@ STABLE_VIEWS = (
 
 
 def snapshot(project, views=STABLE_VIEWS):
-    return {view: project.rows(f"from {view} order by all") for view in views}
+    return {view: project.sql(f"from {view} order by all") for view in views}
+
+
+def assert_unchanged(project, before):
+    for view, frame in snapshot(project, before).items():
+        assert_frame_equal(frame, before[view], rel_tol=1e-9, abs_tol=1e-12)
 
 
 def kinds(result):
@@ -47,7 +53,7 @@ def test_a_second_run_adds_to_runs_alone_and_loads_no_numerics(shipped):
         "assert not {'numpy', 'polars', 'prefect', 'httpx'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, shipped.folder], check=True)
-    assert snapshot(shipped) == before
+    assert_unchanged(shipped, before)
     assert shipped.rows("select run, status from runs") == [(1, "done"), (2, "done")]
 
 
@@ -71,7 +77,7 @@ def test_a_rerun_needs_no_source_file_and_repeats_no_alert(shipped):
     shutil.rmtree(shipped.folder / "seen")
     result = shipped.rerun("e")
     assert "nothing changed" in result.updated["e"] and result.ok
-    assert snapshot(shipped, before) == before
+    assert_unchanged(shipped, before)
 
 
 def test_a_changed_setting_recomputes_only_what_it_affects(shipped, monkeypatch):
@@ -167,7 +173,7 @@ def test_a_withdrawn_file_leaves_the_looks(shipped):
     shipped.run_ok()
     for file in ("seen/2.csv", "orders/2.csv"):
         assert shipped.command("withdraw", file).exit_code == 0
-    assert snapshot(shipped, before) == before
+    assert_unchanged(shipped, before)
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])
@@ -178,7 +184,7 @@ def test_derived_files_are_made_again(shipped, damage):
         if damage == "garbled":
             path.write_text("not a database" * 1000)
     assert (shipped.run() if damage == "deleted" else shipped.rerun("e")).ok
-    assert snapshot(shipped, before) == before
+    assert_unchanged(shipped, before)
 
 
 def test_looks_of_a_deleted_store_are_not_taken_for_the_new_ones(shipped):

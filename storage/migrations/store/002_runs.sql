@@ -20,6 +20,7 @@ create table experiments (
     overrides varchar,               -- JSON: the settings that a what-if changes
     concluded_at timestamp,
     stamp varchar,                   -- of the looks that the history and the alerts have seen
+    open_look varchar,               -- the digest of the one that the history ends with
     updated_run integer,
     rows_seen bigint not null,
     last_rows_at timestamp not null,
