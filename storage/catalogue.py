@@ -57,14 +57,14 @@ def read_catalogue(
     try:
         with TemporaryDirectory() as scratch, memory_database(scratch) as con:
             source = Source(sheet=sheet, encoding=encoding)
-            shape, rows = _read(con, path, Stager(Path(scratch), source, COLUMNS))
-        return _experiments(rows, _counts(rows, shape))
+            rows = _read(con, path, Stager(Path(scratch), source, COLUMNS))
+        return _experiments(rows, _counts(rows))
     except (Refused, duckdb.Error) as error:
         reason = re.sub(r"the source's `(sheet|encoding)`", r"--\1", str(error))
         raise LiftwatchError(f"{path}: {reason}") from None
 
 
-def _read(con: Connection, path: Path, stager: Stager) -> tuple[Shape, list[_Row]]:
+def _read(con: Connection, path: Path, stager: Stager) -> list[_Row]:
     if not (file := look_at(str(path))):
         raise Refused("it is not a file that can be read.")
     staged = stager.stage(file)
@@ -80,7 +80,7 @@ def _read(con: Connection, path: Path, stager: Stager) -> tuple[Shape, list[_Row
     rows = [row for piece in staged.pieces for row in _rows(con, shape, piece)]
     if not rows:
         raise Refused("it has no rows below its header.")
-    return shape, rows
+    return rows
 
 
 def _rows(con: Connection, shape: Shape, piece: Piece) -> list[_Row]:
@@ -121,10 +121,9 @@ def _valid(units: float | None, converters: float | None) -> Counts | None:
     return (units, converters) if 0 <= converters <= units <= _MAX_COUNT else None
 
 
-def _counts(rows: Sequence[_Row], shape: Shape) -> list[Counts]:
+def _counts(rows: Sequence[_Row]) -> list[Counts]:
     """Counts are whole, which tells the decimal mark: 2.551 units are 2551."""
-    marks = [0] if shape.typed else [0, 1]
-    readings = [[row.readings[mark] for row in rows] for mark in marks]
+    readings = [[row.readings[mark] for row in rows] for mark in (0, 1)]
     whole = [[counts for counts in each if counts] for each in readings if all(each)]
     if not whole:
         row = rows[min(readings, key=lambda each: each.count(None)).index(None)]
