@@ -1,10 +1,12 @@
 """A Prefect server on loopback, in a process that cannot outlive the one that started it."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from liftwatch.analysis.errors import LiftwatchError
 
 HOST = "127.0.0.1"
 _START_SECONDS = 300
-_STOP_SECONDS = 10
+_STOP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -97,18 +99,17 @@ def _serve(listener: socket.socket) -> None:
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
     app = TrustedHostMiddleware(create_app(final=True), allowed_hosts=[HOST, "localhost"])
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run(sockets=[listener])
 
-    def stop_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)  # returns when the pipe closes, however the parent ends
-        server.should_exit = True
-        threading.Event().wait(_STOP_SECONDS)
-        os._exit(1)
 
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    server.run(sockets=[listener])
-    os._exit(0)  # all is saved, and unloading Prefect takes a second
+def _stop_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the pipe closes, however the parent ends
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(_STOP_SECONDS)
+    os._exit(1)
 
 
 if __name__ == "__main__":
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     _serve(_listen([int(port) for port in sys.argv[1:]]))
