@@ -115,14 +115,13 @@ def _choose(
 
 def _check_new_rules(con: Connection, folder: Path, definitions: list[Definition]) -> None:
     known = registry.entries(con)
-    mistakes = []
-    for definition in definitions:
-        if known.get(definition.name, {}).get("definition") != definition.text:
-            from liftwatch.analysis.outlook import check_rule  # loads numpy
+    changed = [
+        (definition.name, definition.experiment)
+        for definition in definitions
+        if known.get(definition.name, {}).get("definition") != definition.text
+    ]
+    if changed:
+        from liftwatch.flows.checking import rule_mistakes  # loads numpy
 
-            try:
-                check_rule(definition.experiment.design)
-            except UsageError as error:
-                mistakes.append((("experiments", definition.name, "rule"), str(error)))
-    if mistakes:
-        raise refusal(folder, mistakes)
+        if mistakes := list(rule_mistakes(changed)):
+            raise refusal(folder, mistakes)

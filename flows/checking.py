@@ -1,0 +1,29 @@
+"""Finds every mistake in a project at once, and changes nothing."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.outlook import check_rule
+from liftwatch.flows.requests import utc_now
+from liftwatch.storage.consistency import Mistake
+from liftwatch.storage.project_file import read_document, sound_part, validate
+from liftwatch.storage.rehearsal import Rehearsal, rehearse
+from liftwatch.storage.settings import Experiment
+
+
+def check_project(folder: Path) -> Rehearsal:
+    document = read_document(folder)
+    _, mistakes = validate(document)
+    settings = sound_part(document)
+    found = rehearse(folder, settings, utc_now())
+    found.mistakes[:0] = [*mistakes, *rule_mistakes(settings.experiments.items())]
+    return found
+
+
+def rule_mistakes(experiments: Iterable[tuple[str, Experiment]]) -> Iterator[Mistake]:
+    for name, experiment in experiments:
+        try:
+            check_rule(experiment.design)
+        except UsageError as error:
+            yield ("experiments", name, "rule"), str(error)

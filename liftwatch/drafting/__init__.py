@@ -1,0 +1,1 @@
+"""`liftwatch init`: drafts a project file from the files themselves."""
