@@ -23,7 +23,7 @@ __all__ = [
     "log_evidence",
 ]
 
-_CELLS_AT_ONCE = 100_000  # looks × arms: bounds the memory beside the result
+_CELLS_AT_ONCE = 40_000  # looks × arms: bounds the memory beside the result
 
 
 @dataclass(frozen=True)

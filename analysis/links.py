@@ -76,7 +76,7 @@ def _identity(looks: NDArray[np.bool_], totals: Totals) -> Linked:
     variance = (weight * m2 / np.maximum(free, 1) + _POOLED_BUYERS * pooled) / (
         weight + _POOLED_BUYERS
     )
-    precision = np.minimum(n / variance, _MAX_PRECISION)
+    precision = np.minimum(n / variance, _MAX_PRECISION / (1 + 1e6 * (mean * mean).max(0)))
     proper = np.where(n > 0, precision, 1 / (1 + pooled))  # an empty arm: one unit's worth
     arms, conjugate = Normal.of(mean * precision, precision), Normal.of(mean * proper, proper)
     return Linked(looks, arms, conjugate, unit, origin / unit)

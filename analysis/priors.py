@@ -14,7 +14,7 @@ from liftwatch.analysis.errors import UsageError, nearest
 
 MIN_SD, MAX_SD = 1e-6, 10.0
 MAX_SCALES = 100
-MAX_BETA = 1e6
+MIN_BETA, MAX_BETA = 0.01, 1e6
 # Heavy tails are cut here: a standard deviation of 3 already expects twentyfold effects.
 _WIDEST_OF_GRID = 3.0
 
@@ -76,6 +76,8 @@ def mixture(sd: Sequence[float], weights: Sequence[float]) -> Prior:
         raise UsageError(f"prior: sd has {len(sd)} values and weights has {len(weights)}.")
     if not any(weights):
         raise UsageError("prior: at least one of weights must be above 0.")
+    if not all(sd):
+        raise UsageError("prior: every sd must be above 0. For a spike, write 0.001.")
     kept = [(scale, weight) for scale, weight in zip(sd, weights, strict=True) if weight]
     total = math.fsum(weights)
     return Prior(tuple(scale for scale, _ in kept), tuple(weight / total for _, weight in kept))
@@ -119,11 +121,11 @@ def beta_from_setting(setting: object) -> tuple[float, float]:
             return named[setting]
         case str():
             raise UsageError(f'conjugate_prior: there is no "{setting}". {nearest(setting, named)}')
-        case [a, b] if all(_is_number(each) and 0 < each <= MAX_BETA for each in (a, b)):
+        case [a, b] if all(_is_number(each) and MIN_BETA <= each <= MAX_BETA for each in (a, b)):
             return float(a), float(b)
     raise UsageError(
-        'conjugate_prior must be "uniform", "jeffreys" or [a, b], with both above 0 and at most '
-        f"{MAX_BETA:,.0f}, not {setting!r}."
+        'conjugate_prior must be "uniform", "jeffreys" or [a, b], with both from '
+        f"{MIN_BETA} to {MAX_BETA:,.0f}, not {setting!r}."
     )
 
 
@@ -152,7 +154,10 @@ def _in_plain_terms(name: str, settings: dict[str, Any], table: Mapping[str, obj
     """The family, sized so that `share` of ratios lie between 1/(1 + within) and 1 + within."""
     if "within" not in table:
         raise UsageError('prior: "share" needs "within", as in { within = 0.1, share = 0.95 }.')
-    size = math.log1p(_positive("within", table["within"]))
+    within = _positive("within", table["within"])
+    if within >= 5:
+        raise UsageError(f"prior: within is a fraction below 5 (0.1 is ±10%), not {within:g}.")
+    size = math.log1p(within)
     share = _positive("share", table.get("share", 0.95))
     if share >= 1:
         raise UsageError(f"prior: share must be below 1 (0.95 is 95%), not {share:g}.")

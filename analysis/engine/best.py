@@ -14,6 +14,7 @@ from liftwatch.analysis.engine.quadrature import (
 )
 from liftwatch.analysis.totals import Floats
 
+_GENTLY = 2.5  # the grid widens this much more slowly, as contenders lie far from the leader
 _DEPTH = 12.5  # five standard deviations of a normal
 
 
@@ -29,9 +30,8 @@ def best_of(curve: Curve, arms: Integral, sign: float) -> Floats:
     lows, highs = _ends(curve, arms, sign)
     leader = lows.argmax(0), np.arange(lows.shape[1])
     low, high = lows[leader], highs.max(0)
-    stretch = Stretch(
-        sign * arms.mode[leader], np.minimum(arms.width[leader], 0.8), (high - low) / 9
-    )
+    narrow, wide = np.minimum(arms.width[leader], 0.8), (high - low) / 9
+    stretch = Stretch(sign * arms.mode[leader], _GENTLY * narrow, _GENTLY * wide)
     first, last = stretch.position(low), stretch.position(high)
     whole = lows > low - 0.1 * arms.width
 
@@ -54,7 +54,7 @@ def best_of(curve: Curve, arms: Integral, sign: float) -> Floats:
         behind = means[leading] - means + (overtaken * (rate * widths)[:, 0]).sum(0)
         return np.stack([wins / wins.sum(0), behind])
 
-    step = 0.62 / np.log(len(lows)) ** 0.5  # the highest of many is narrower than each
+    step = 0.62 / _GENTLY / np.log(len(lows)) ** 0.5  # the highest of many is narrower than each
     return in_blocks(work, rounded_up((last - first) / step), lambda count: count * len(lows))
 
 

@@ -1,9 +1,9 @@
 """Many arms, made independent by a latent centre.
 
-The shrunk prior is the same as θᵢ ~ Normal(c, sd²/2) with a flat c, times the logistic density
-of the arms' average θ̄. Given c, only that last factor ties the arms together, and it is so smooth
-that its tangent can stand in for it. So the posterior is a mixture, over scales and nodes of c, of
-components in which the arms are independent.
+The shrunk prior is the same as θᵢ ~ Normal(c, sd²/2) with a flat c, times the logistic density of
+the arms' average θ̄. A normal prior on c takes over most of that density's curvature. Given c, only
+what is left of it ties the arms together, and that is so smooth that its tangent can stand in. So
+the posterior is a mixture, over scales and nodes of c, of components with independent arms.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,32 @@ import numpy as np
 
 from liftwatch.analysis.engine.curves import Curve, Integral
 from liftwatch.analysis.engine.likelihoods import LOGISTIC, Likelihood, Normal
-from liftwatch.analysis.engine.modes import joint_mode
+from liftwatch.analysis.engine.modes import Mode, joint_mode
 from liftwatch.analysis.engine.quadrature import normalised, skewed_hermite
 from liftwatch.analysis.totals import Floats
 
 _THREE_POINTS = np.array([-1.0, 0.0, 1.0]) * 3**0.5, np.array([1, 4, 1]) / 6
+
+
+@dataclass(frozen=True)
+class _Split:
+    """The logistic density of θ̄, as a normal density times the rest. Shaped (scales, looks)."""
+
+    middle: Floats
+    precision: Floats
+    centre_precision: Floats
+    """Of the prior on c that gives θ̄ that normal density."""
+
+    @classmethod
+    def at(cls, middle: Floats, variance_around_centre: Floats) -> "_Split":
+        precision = np.minimum(0.9 * LOGISTIC.at(middle).curvature, 0.7 / variance_around_centre)
+        return cls(middle, precision, precision / (1 - precision * variance_around_centre))
+
+    def rest(self, average: Floats) -> tuple[Floats, Floats, Floats]:
+        """Its log, slope and curvature."""
+        logistic, slope = LOGISTIC.at(average), self.precision * (average - self.middle)
+        log = LOGISTIC.log(average) + slope * (average - self.middle) / 2
+        return log, logistic.slope + slope, logistic.curvature - self.precision
 
 
 @dataclass(frozen=True)
@@ -26,6 +47,7 @@ class Components:
     centre: Floats
     spread: Floats
     """The variance sd²/2 of an arm around the centre."""
+    split: _Split
     curve: Curve
     """The density of each θᵢ − c."""
     arms: Integral
@@ -38,32 +60,39 @@ class Components:
 def components(arms: Likelihood, sd: Floats, nodes: int) -> Components:
     """For `arms` shaped (arms, 1, looks) and `sd` (scales, 1)."""
     count, spread = len(arms.x), sd**2 / 2
-    centre, log_widths, start = _nodes(arms, sd, nodes)
-    tilt = LOGISTIC.at(centre + start.mean(0)).slope
+    mode = joint_mode(arms, [LOGISTIC], sd)
+    split = _Split.at(mode.theta.mean(0), spread / count)
+    centre, log_widths, start = _nodes(arms, spread, mode, split, nodes)
+    _, tilt, _ = split.rest(centre + start.mean(0))
     around = Normal(tilt / count, 1 / spread, np.zeros(()))
     curve = Curve([arms.map(lambda values: values[:, None])], [centre], [around])
     integral = curve.expand(start)
     curve.refine(integral, 11, 4e-5)
-    # The tilt stood in for the logistic density: weigh each component by what that left out.
+    # The tilt stood in for the rest: weigh each component by what that left out.
     apart, variance = integral.mean.mean(0), integral.variance.sum(0) / count**2
-    logistic = LOGISTIC.at(centre + apart)
-    stiffening = 1 + logistic.curvature * variance
-    left_out = (logistic.slope - tilt) ** 2 * variance / stiffening / 2 - np.log(stiffening) / 2
-    log_mass = integral.log_mass.sum(0) + LOGISTIC.log(centre + apart) - tilt * apart + left_out
-    weights, log_total = normalised(log_mass + log_widths, axis=0)
-    return Components(centre, spread, curve, integral, weights, log_total - count * np.log(sd))
+    log_rest, slope, curvature = split.rest(centre + apart)
+    stiffening = 1 + curvature * variance
+    log_rest += (
+        (slope - tilt) ** 2 * variance / stiffening - np.log(stiffening)
+    ) / 2 - tilt * apart
+    log_centre = split.centre_precision * (centre - split.middle) ** 2 / -2 + log_widths
+    weights, log_total = normalised(integral.log_mass.sum(0) + log_rest + log_centre, axis=0)
+    log_total += np.log1p(split.centre_precision * spread / count) / 2 - count * np.log(sd)
+    return Components(centre, spread, split, curve, integral, weights, log_total)
 
 
-def _nodes(arms: Likelihood, sd: Floats, nodes: int) -> tuple[Floats, Floats, Floats]:
+def _nodes(
+    arms: Likelihood, spread: Floats, mode: Mode, split: _Split, nodes: int
+) -> tuple[Floats, Floats, Floats]:
     """Nodes of c, the logs of their widths, and a guess at each θᵢ − c there."""
-    count, spread = len(arms.x), sd**2 / 2
-    mode = joint_mode(arms, [LOGISTIC], sd)
-    middle, curvature = mode.theta.mean(0), mode.arms.curvature
+    curvature, logistic = mode.arms.curvature, LOGISTIC.at(split.middle)
+    rest = logistic.curvature - split.precision
     pull = 1 / (1 + spread * curvature)  # how far θᵢ follows c
-    logistic = LOGISTIC.at(middle)
-    held = 1 / (1 + logistic.curvature * spread * pull.mean(0) / count)
+    held = 1 / (1 + rest * spread * pull.mean(0) / len(pull))
     follows = pull.mean(0) * held
-    variance = 1 / ((curvature * pull).sum(0) + logistic.curvature * pull.mean(0) * follows)
+    variance = 1 / (
+        (curvature * pull).sum(0) + rest * pull.mean(0) * follows + split.centre_precision
+    )
     bend = curvature * arms.bends(mode.arms)[0]
     third = (bend * pull**3).sum(0) + logistic.curvature * LOGISTIC.bends(logistic)[0] * follows**3
     bending = arms.BENDS * (curvature * pull**4).sum(0) + logistic.curvature * follows**4
@@ -72,8 +101,8 @@ def _nodes(arms: Likelihood, sd: Floats, nodes: int) -> tuple[Floats, Floats, Fl
     # A skewed arm's mean is not its mode, and over many arms that moves c by several widths.
     lean = bend * np.minimum(spread * pull, 3) * pull
     moved = width * z - variance * lean.sum(0) / 2
-    start = (mode.theta - middle)[:, None] + (pull * held - 1)[:, None] * moved
-    return middle + moved, log_widths + np.log(width), start
+    start = (mode.theta - split.middle)[:, None] + (pull * held - 1)[:, None] * moved
+    return split.middle + moved, log_widths + np.log(width), start
 
 
 def baseline_of_pairs(parts: Components) -> list[Likelihood]:
@@ -88,8 +117,9 @@ def baseline_of_pairs(parts: Components) -> list[Likelihood]:
     deviation = np.sqrt(parts.arms.variance[0] + parts.arms.variance[1:]) / 2
     pair = (apart[0] + apart[1:]) / 2 + deviation * points
     others = apart.sum(0) - apart[0] - apart[1:]
-    logistic = LOGISTIC.at(parts.centre + (2 * pair + others) / count)
-    slope = others / parts.spread + 2 / count * logistic.slope
+    _, slope, _ = parts.split.rest(parts.centre + (2 * pair + others) / count)
+    slope = 2 / count * slope + others / parts.spread
+    slope -= parts.split.centre_precision * (parts.centre - parts.split.middle)
     weights = point_weights * parts.weights
 
     def average(values: Floats) -> Floats:

@@ -34,7 +34,7 @@ class Integral:
 
 @dataclass(frozen=True)
 class Curve:
-    """The density of t in proportion to the arms' likelihoods at t + offset, and the priors' at t."""
+    """A density of t: the product of the arms' likelihoods at t + offset and the priors' at t."""
 
     arms: Sequence[Likelihood]
     offsets: Sequence[Floats]

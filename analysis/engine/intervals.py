@@ -7,6 +7,7 @@ bends, and each tail is integrated along lines that cross it.
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from liftwatch.analysis.engine.plane import Plane
@@ -19,23 +20,23 @@ _ANGLES = _TURNS - 0.15 * np.sin(2 * _TURNS)  # closer together where δ alone m
 _LINES = np.linspace(-2.55, 2.55, 7)[:, None, None]
 _LINE_WEIGHTS = np.exp(-(_LINES**2) / 2) / np.exp(-(_LINES**2) / 2).sum()
 _FIRST_KNOTS = np.array([0.0, 1.4, _RADIUS, 2.6, 4.0])[:, None, None, None]
-_HALVINGS = 5
+_HALVINGS = 6
 _OUTWARD = np.array([-1.0, 1.0, -1.0, 1.0])[:, None]
 
 
-def interval_ends(plane: Plane, *, skewed: bool) -> Floats:
-    """The low and high ends of the lift, then those of the difference."""
+def interval_ends(plane: Plane, bent: NDArray[np.bool_]) -> Floats:
+    """The low and high ends of the lift, then those of the difference. `bent` marks rows."""
 
-    def work(_: int, rows: Indices) -> Floats:
+    def work(is_bent: int, rows: Indices) -> Floats:
         part = plane.rows(rows)
         lift, diff = part.at(_RADIUS * np.cos(_ANGLES)[:, None], _RADIUS * np.sin(_ANGLES)[:, None])
         ends = np.stack([lift.min(0), lift.max(0), diff.min(0), diff.max(0)])
-        if not skewed:
+        if not is_bent:
             return ends
         farthest = np.stack([lift.argmin(0), lift.argmax(0), diff.argmin(0), diff.argmax(0)])
         return _along_lines(part, _ANGLES[farthest], ends)
 
-    return in_blocks(work, np.zeros(len(plane.origin), bool), lambda _: 300 if skewed else 100)
+    return in_blocks(work, bent, lambda is_bent: 250 if is_bent else 100)
 
 
 def share_above(plane: Plane, least: float) -> Floats:

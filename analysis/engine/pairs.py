@@ -66,7 +66,7 @@ class Table:
     delta: Floats
     spacing: Floats
     zero: Indices
-    """For each row, the node where δ is zero, or the end that is nearest to it."""
+    """For each row, the node where δ is zero, counting on past either end."""
     mass: Floats
     control: Floats
     """The control's expected mean, given δ."""
@@ -76,7 +76,9 @@ class Table:
 
     def split_at_zero(self, values: Floats | float) -> tuple[Floats, Floats]:
         """E[values · (δ < 0)] and E[values · (δ > 0)]."""
-        weighted, below = self.mass * values, running_integral(len(self.mass)).T[:, self.zero]
+        weighted, count = self.mass * values, len(self.mass)
+        below = running_integral(count).T[:, np.clip(self.zero, 0, count - 1)]
+        below = np.where((self.zero > 0) & (self.zero < count - 1), below, self.zero > 0)
         return (below * weighted).sum(0), ((1 - below) * weighted).sum(0)
 
 
@@ -92,7 +94,7 @@ def tables(
     stretch, low, high = _span(pairs, peaks, skewed)
     first, last, zero = (stretch.position(point) for point in (low, high, np.zeros(1)))
     ridge = peaks.ridge if pairs.among_others else peaks.of_likeliest(peaks.ridge)
-    samples = 5 + 8 * (_unbent(high, stretch.pivot) - _unbent(low, stretch.pivot))
+    samples = 5 + 9 * (_unbent(high, stretch.pivot) - _unbent(low, stretch.pivot))
     counts = (last - first) / step + 2
     counts = rounded_up(np.maximum(counts, _NODES_A_SAMPLE * samples) if skewed else counts)
     for count, rows in blocks(counts, lambda count: count * (ridge.shape[1] + 1) // 2):
@@ -100,7 +102,7 @@ def tables(
         offset = np.round((zero[rows] - (first[rows] + last[rows]) / 2) / spacing)
         u = zero[rows] + spacing * (np.arange(count)[:, None] - count // 2 - offset)
         delta, derivative = stretch.rows(rows).points(u)
-        zero_node = np.clip(count // 2 + offset, 0, count - 1).astype(np.intp)
+        zero_node = (count // 2 + offset).astype(np.intp)
         block, sampled = pairs.rows(rows), count // _NODES_A_SAMPLE + 1 if skewed else 7
         fields = _given_delta(block, ridge[..., rows], delta, stretch.pivot[rows], sampled, beta)
         yield rows, _table(block, delta, derivative * spacing, zero_node, fields)

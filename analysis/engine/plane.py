@@ -35,8 +35,9 @@ class Plane:
         slope = np.exp(score * score / 2) * np.sqrt(2 * np.pi) * table.mass / table.spacing
         score[0], score[-1] = -9, 9
         mean, variance, third = table.beta
-        deviation = np.sqrt(variance := np.maximum(variance, 1e-100))
-        columns = [score, table.delta, slope, mean, deviation, third / (variance * deviation)]
+        deviation = np.sqrt(variance := np.maximum(variance, 1e-40))
+        skew = np.clip(third / (variance * deviation), -2, 2)
+        columns = [score, table.delta, slope, mean, deviation, skew]
         offsets = _ROW_GAP * np.arange(len(origin))
         flat = np.stack([column.T for column in columns]).reshape(len(columns), -1)
         return cls(flat, (score + offsets).T.ravel(), offsets, link, origin)
@@ -88,4 +89,4 @@ def _log_gamma(score: Floats, skew: Floats) -> Floats:
     bend = np.clip(skew / -np.minimum(1 + skew * skew / 5, 1.13), -1.5, 1.5) + 1e-30  # 1/√shape
     square = bend * bend
     root = np.log1p(np.maximum(bend * score / 3 - square / 9, -0.95))
-    return (3 * root / bend + bend * (0.5 + square / 13)) / np.sqrt(1 + square * (0.5 + square / 7))
+    return (3 * root / bend + bend * (0.5 + square / 12)) / np.sqrt(1 + square * (0.5 + square / 7))

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from liftwatch.analysis.engine.best import best_of
 from liftwatch.analysis.engine.centre import Components, baseline_of_pairs, components
@@ -17,8 +16,9 @@ from liftwatch.analysis.engine.quadrature import Indices, in_blocks, normalised
 from liftwatch.analysis.priors import Prior
 from liftwatch.analysis.totals import Floats
 
-_FLAT_SD = 1e6  # leaves the arms independent
-_MANY = 99.7  # from this many converters on, an arm's likelihood has nearly normal tails
+_FLAT_SD = 1e40  # leaves the arms independent
+# From about this many converters in each arm, tails are nearly normal; then lifts nearly linear.
+_NEARLY_NORMAL, _NEARLY_LINEAR = 59.7, 299.7
 _NEGLIGIBLE = 3e-6
 
 
@@ -63,7 +63,7 @@ def summarise(arms: Likelihood, origin: Floats, question: Question) -> Floats:
         return np.stack(solve(arms.rows(looks), origin[looks], question, bool(skewed)))
 
     cells = count * scales * (3 if count > 2 and question.prior else 1)
-    return in_blocks(work, _skewed(arms, origin), lambda _: 2 * cells)
+    return in_blocks(work, _least_precision(arms, origin) < _NEARLY_NORMAL, lambda _: 2 * cells)
 
 
 def evidence(arms: Likelihood, sd: Floats) -> Floats:
@@ -72,17 +72,14 @@ def evidence(arms: Likelihood, sd: Floats) -> Floats:
     def work(skewed: int, looks: Indices) -> Floats:
         return _components(arms.rows(looks), sd[:, None], bool(skewed)).log_evidence
 
-    kinds = _skewed(arms, np.ones(1))
+    kinds = _least_precision(arms, np.ones(1)) < _NEARLY_NORMAL
     return in_blocks(work, kinds, lambda _: 5 * len(arms.x) * len(sd))
 
 
-def _skewed(arms: Likelihood, origin: Floats) -> NDArray[np.bool_]:
-    """The looks where some arm is known so roughly that it, or its lift, is far from normal."""
-    precision = arms.at(arms.peak).curvature[:, 0]
-    if not arms.BENDS:
-        precision = precision * np.minimum((arms.peak[0] + origin) ** 2, 1)
-    skewed: NDArray[np.bool_] = precision.min(0) < _MANY
-    return skewed
+def _least_precision(arms: Likelihood, origin: Floats) -> Floats:
+    """One over the largest relative variance of an arm: for rare conversion, its converters."""
+    precision: Floats = arms.at(arms.peak).curvature[:, 0].min(0)
+    return precision if arms.BENDS else precision * np.minimum((arms.peak[0, 0] + origin) ** 2, 1)
 
 
 def _components(arms: Likelihood, sd: Floats, skewed: bool) -> Components:
@@ -91,7 +88,7 @@ def _components(arms: Likelihood, sd: Floats, skewed: bool) -> Components:
 
 def _scales(prior: Prior | None) -> tuple[Floats, Floats]:
     sd, weights = (prior.sd, prior.weights) if prior else ((_FLAT_SD,), (1.0,))
-    return np.array(sd)[:, None], np.log(np.maximum(weights, 1e-300))[:, None]
+    return np.array(sd, np.float64)[:, None], np.log(np.maximum(weights, 1e-300))[:, None]
 
 
 def _two_arms(arms: Likelihood, origin: Floats, question: Question, skewed: bool) -> Summary:
@@ -124,7 +121,8 @@ def _many_arms(arms: Likelihood, origin: Floats, question: Question, skewed: boo
     means = (weights * integral.arm_means[0]).sum((1, 2))
     summary = _against_control(pairs, origin, question, skewed, means)
     prob_best, regret = _best(curve, integral, weights, question.sign)
-    return summary._replace(prob_best=prob_best, regret=regret)
+    gains = question.sign * summary.diff  # as with `loss`, the least regret gives the others
+    return summary._replace(prob_best=prob_best, regret=regret.min(0) + (gains.max(0) - gains))
 
 
 def _beside_control(values: Floats) -> Floats:
@@ -176,7 +174,9 @@ def _pair_columns(pairs: Pairs, origin: Floats, question: Question, skewed: bool
             planes.append(Plane.of(table, pairs.arms, origin[rows]))
             order.append(rows)
     if question.intervals:
-        columns[5:, np.hstack(order)] = interval_ends(Plane.joined(planes), skewed=skewed)
+        rows = np.hstack(order)
+        bent = _least_precision(pairs.arms, origin)[rows] < _NEARLY_LINEAR
+        columns[5:, rows] = interval_ends(Plane.joined(planes), bent)
     if margin is not None:
         above = share_above(Plane.joined(planes), -sign * margin)
         columns[2, np.hstack(order)] = above if sign > 0 else 1 - above
