@@ -60,5 +60,6 @@ def report(experiment: str | None, output: Path, folder: Path, **options: Any) -
             from liftwatch.report.charts import chart
 
             drawn = chart(folder, experiment, **options)
-            drawn.save(output, format=suffix[1:], scale_factor=2 if suffix == ".png" else 1)
+            form: Any = suffix.removeprefix(".")
+            drawn.save(output, format=form, scale_factor=2 if suffix == ".png" else 1)
     click.echo(plain(f"Wrote {output}"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import altair as alt
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.report.panels import panel
+from liftwatch.report.panels import panels
 from liftwatch.report.specs import AXES, KINDS, Axis, Kind, specification
 from liftwatch.status import words
 from liftwatch.storage.results.overview import Overview, read_overviews
@@ -32,24 +32,23 @@ def chart(
     with open_results(folder) as results:
         overview = _chartable(read_overviews(results, experiment), by)
         metric = _among("metric", metric or overview.design.primary, overview.metrics)
-        filling = panel(overview, metric, read_series(results, [overview])[overview.name][metric])
-    treatments = overview.design.arms[1:]
-    index = treatments.index(_among("treatment", arm or overview.leader["arm"], treatments))
-    parameters = filling.parameters | {"conjugate": conjugate}
-    title = _text(f"{overview.name} · {filling.titles[index][kind]}")
-    filled = specification(kind, by) | {
-        "title": {"text": title, "subtitle": words.basis(overview)},
-        "width": 720,
-        "height": 320,
-        "padding": 16,
-        "params": [{"name": name, "value": value} for name, value in parameters.items()],
-        "datasets": {
-            "shown": [filling.series[index]],
-            "others": filling.series[:index] + filling.series[index + 1 :],
-            "alerts": filling.alerts,
+        series = read_series(results, [overview])[overview.name][metric]
+    by_arm = dict(zip(overview.design.arms[1:], panels(overview, metric, series), strict=True))
+    shown = by_arm.pop(_among("treatment", arm or overview.leader["arm"], list(by_arm)))
+    spec, parameters = specification(kind, by), shown.parameters | {"conjugate": conjugate}
+    title = _text(f"{overview.name} · {shown.titles[kind]}")
+    spec["params"] += [{"name": name, "value": value} for name, value in parameters.items()]
+    drawn: alt.LayerChart = alt.LayerChart.from_dict(spec, validate=False).properties(
+        title={"text": title, "subtitle": words.basis(overview)},
+        width=720,
+        height=320,
+        padding=16,
+        datasets={
+            "shown": [shown.series],
+            "others": [other.series for other in by_arm.values()],
+            "alerts": shown.alerts,
         },
-    }
-    drawn: alt.LayerChart = alt.LayerChart.from_dict(filled, validate=False)
+    )
     return drawn
 
 

@@ -7,16 +7,16 @@
   // `ast` interprets Vega's expressions, since the page's security policy allows no eval.
   const options = { actions: false, ast: true, renderer: "svg" };
 
-  function fill(kind, panel, arm, by, conjugate) {
+  function fill(spec, panel, others, conjugate) {
     const parameters = Object.entries({ ...panel.parameters, conjugate });
     return structuredClone({
-      ...specs[kind][by],
+      ...spec,
       width: "container",
       height: "container",
-      params: parameters.map(([name, value]) => ({ name, value })),
+      params: [...spec.params, ...parameters.map(([name, value]) => ({ name, value }))],
       datasets: {
-        shown: [panel.series[arm]],
-        others: panel.series.filter((_, index) => index !== arm),
+        shown: [panel.series],
+        others: others.map((other) => other.series),
         alerts: panel.alerts,
       },
     });
@@ -24,11 +24,12 @@
 
   async function draw(form) {
     const { metric, arm, by, conjugate } = Object.fromEntries(new FormData(form));
-    const panel = panels[form.dataset.experiment][metric];
+    const others = [...panels[form.dataset.experiment][metric]];
+    const [panel] = others.splice(arm, 1);
     for (const figure of form.querySelectorAll("figure")) {
       const { kind } = figure.dataset;
-      const spec = fill(kind, panel, Number(arm), by, Boolean(conjugate));
-      figure.querySelector("figcaption").textContent = panel.titles[arm][kind];
+      const spec = fill(specs[kind][by], panel, others, Boolean(conjugate));
+      figure.querySelector("figcaption").textContent = panel.titles[kind];
       drawn.get(figure)?.finalize();
       drawn.set(figure, await vegaEmbed(figure.querySelector(".plot"), spec, options));
     }

@@ -11,7 +11,7 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from liftwatch.analysis import wording
-from liftwatch.report.panels import panel
+from liftwatch.report.panels import panels
 from liftwatch.report.settings_text import settings
 from liftwatch.report.specs import AXES, KINDS, specification
 from liftwatch.status import health, words
@@ -32,7 +32,7 @@ def _page(folder: Path, experiment: str | None) -> str:
         "specs": {kind: {by: specification(kind, by) for by in AXES} for kind in KINDS},
         # Lists, in the page's order: in JavaScript, a name such as __proto__ is no safe key.
         "panels": [
-            [vars(panel(each, *metric)) for metric in series.get(each.name, {}).items()]
+            [[*map(vars, panels(each, *metric))] for metric in series.get(each.name, {}).items()]
             for each in overviews
         ],
     }
@@ -52,7 +52,8 @@ def _page(folder: Path, experiment: str | None) -> str:
 
 
 def _script() -> str:
-    return f"{vl_convert.javascript_bundle()}\n{_asset('page.js')}"
+    vega = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    return f"{vega}\n{_asset('page.js')}"
 
 
 def _asset(name: str) -> str:
@@ -68,6 +69,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["alert_title"] = words.alert_title
     environment.globals.update(
         wording=wording, words=words, health=health, settings=settings, bars=_bars
     )

@@ -24,9 +24,9 @@ _LINES = {
     "shrunk": (_BLUE, _SOLID, 2.5),
     "naive": (_ORANGE, _DASHED, 1.75),
     "conjugate": (_GREEN, _DOTTED, 2),
-    "shipping it": (_BLUE, _SOLID, 2.5),
-    "keeping the control": (_INK, _DASHED, 1.25),
-    "other arms": ("#C2C9D2", _SOLID, 1.25),
+    "ship it": (_BLUE, _SOLID, 2.5),
+    "keep control": (_INK, _DASHED, 1.25),
+    "others": ("#C2C9D2", _SOLID, 1.25),
 }
 _CONFIG = {
     "font": "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif",
@@ -43,7 +43,7 @@ _CONFIG = {
     },
     "axisX": {"grid": False, "labelSeparation": 8},
     "axisY": {"domain": False, "ticks": False},
-    "legend": {"orient": "top", "labelFontSize": 12, "labelColor": _INK, "symbolSize": 400},
+    "legend": {"orient": "top", "labelFontSize": 12, "labelColor": _INK, "symbolSize": 300},
     "title": {"anchor": "start", "fontSize": 16, "color": _INK, "subtitleColor": _MUTED},
 }
 _WANTED = "(conjugate || datum.line != 'conjugate')"
@@ -51,35 +51,37 @@ _WANTED = "(conjugate || datum.line != 'conjugate')"
 
 def specification(kind: Kind, by: Axis) -> Spec:
     layers = {"lift": _lift, "risk": _risk, "chance": _chance}[kind](_x(by))
-    return {
-        "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
-        "config": _CONFIG,
-        "layer": layers,
-    }
+    select = {"type": "point", "on": "pointerover", "clear": "pointerout", "fields": ["look"]}
+    hover = {"name": "hover", "select": select, "views": ["pointer"]}
+    return {"config": _CONFIG, "params": [hover], "layer": layers}
 
 
 def _lift(x: Spec) -> list[Spec]:
-    """The rollercoaster. What lies outside `low` and `high` is cut off."""
+    """The rollercoaster. What lies outside `lift_range` is cut off."""
     label = "datum.value ? format(datum.value, relative ? '+,~%' : '+,~r') : '0'"
-    y = _y({"domain": [{"expr": "low"}, {"expr": "high"}], "nice": False}, label)
+    y = _y({"domain": {"expr": "lift_range"}, "nice": False}, label)
     names = ("naive", "conjugate", "shrunk")
     tooltip = {name.capitalize(): _with_interval(name) for name in reversed(names)}
     return [
-        *(_band(name, x, y) for name in names),
+        *(layer for name in reversed(names) for layer in _band(name, x, y)),
         _level("0", y, strokeDash=_SOLID),
         *_alerts(x, labelled=True),
         *_lines({name: f"datum.{name}" for name in names}, x, y),
-        _hover(x, tooltip),
+        *_hover(x, tooltip),
     ]
 
 
 def _risk(x: Spec) -> list[Spec]:
-    scale = {"type": "log", "domain": [LEAST_RISK, {"expr": "most_risk"}], "nice": False}
+    scale = {
+        "type": "log",
+        "domain": [LEAST_RISK, {"expr": "2 * max(most_risk, max_risk)"}],
+        "nice": False,
+    }
     label = f"(datum.value <= {LEAST_RISK * 1.01} ? '≤' : '') + format(datum.value, ',~%')"
     y = _y(scale, label, values=[float(f"1e{power}") for power in range(-5, 3)])
     lines = {
-        "keeping the control": _if_valid("control_regret", f"max({{}}, {LEAST_RISK})"),
-        "shipping it": _if_valid("risk", f"max({{}}, {LEAST_RISK})"),
+        "keep control": _if_valid("control_regret", f"max({{}}, {LEAST_RISK})"),
+        "ship it": _if_valid("risk", f"max({{}}, {LEAST_RISK})"),
     }
     worded = f"{{}} < {LEAST_RISK} ? '<0.001%' : format({{}}, '.2p')"
     tooltip = {
@@ -87,10 +89,10 @@ def _risk(x: Spec) -> list[Spec]:
         "Risk of keeping the control": _if_valid("control_regret", worded, "'–'"),
     }
     return [
-        *_threshold("max_risk", "allowed", y, below=True),
         *_alerts(x),
-        *_lines(lines, x, y, others=lines["shipping it"]),
-        _hover(x, tooltip),
+        *_lines(lines, x, y, others=lines["ship it"]),
+        *_threshold("max_risk", "allowed", y, below=True),
+        *_hover(x, tooltip),
     ]
 
 
@@ -103,16 +105,16 @@ def _chance(x: Spec) -> list[Spec]:
         "Conjugate": _if_valid("conjugate_prob", worded, "'–'"),
     }
     return [
-        *_threshold("min_chance", "to ship", y, below=True),
-        *_threshold("min_chance > 0.5 ? 1 - min_chance : null", "to rule it out", y),
         *_alerts(x),
         *_lines(lines, x, y, others="datum.prob"),
-        _hover(x, tooltip),
+        *_threshold("min_chance", "to ship", y, below=True),
+        *_threshold("min_chance > 0.5 ? 1 - min_chance : null", "to rule it out", y),
+        *_hover(x, tooltip),
     ]
 
 
 def _x(by: Axis) -> Spec:
-    ticks = {"tickCount": {"expr": "max(2, width / 110)"}}
+    ticks = {"tickCount": {"expr": "max(2, width / 90)"}}
     scale = {"domain": {"expr": f"{by}_range"}, "nice": False}
     if by == "units":
         axis = {"labelExpr": "datum.value ? format(datum.value, '~s') : '0'", **ticks}
@@ -153,32 +155,29 @@ def _with_interval(name: str) -> str:
     return f"({value}) + ({interval})"
 
 
-def _band(name: str, x: Spec, y: Spec) -> Spec:
+def _band(name: str, x: Spec, y: Spec) -> list[Spec]:
     """The 95% interval; as a bar where there is only one look."""
-    colour, opacity = ("#A9D6F2", 0.65) if name == "shrunk" else (_LINES[name][0], 0.09)
+    colour, is_shrunk = _LINES[name][0], name == "shrunk"
     steps = (_set("line", f"'{name}'"), {"filter": _WANTED})
     ends = {"x": x, "y": y | {"field": f"{name}_low"}, "y2": {"field": f"{name}_high"}}
-    area = {"type": "area", "color": colour, "opacity": opacity, "clip": True, "aria": False}
-    bar = area | {"type": "rule", "strokeWidth": 5 if name == "shrunk" else 13}
-    alone = {"filter": "datum.look == 1 && looks == 1"}
-    return {
-        "layer": [
-            _layer("shown", area, *steps, **ends),
-            _layer("shown", bar, *steps, alone, **ends),
-        ]
-    }
+    mark = {"color": colour, "clip": True, "aria": False}
+    edge = {"stroke": colour, "strokeWidth": 0.75, "strokeOpacity": 0.3, "fillOpacity": 0.035}
+    area = {"type": "area", **mark, **({"color": "#BFE1FA", "opacity": 0.8} if is_shrunk else edge)}
+    bar = {"type": "rule", **mark, "opacity": 0.25, "strokeWidth": 6 if is_shrunk else 16}
+    alone = {"filter": "looks == 1"}
+    return [_layer("shown", area, *steps, **ends), _layer("shown", bar, *steps, alone, **ends)]
 
 
 def _lines(values: dict[str, str], x: Spec, y: Spec, others: str | None = None) -> list[Spec]:
     """A line for each of `values`, with a dot at the open look; the last is drawn on top."""
-    names = [*reversed(values), *(["other arms"] if others else [])]
+    names = [*reversed(values), *(["others"] if others else [])]
     style = _style(names)
     line = {"type": "line", "clip": True, "strokeJoin": "round", "aria": False}
     dot = {"type": "circle", "size": 45, "opacity": 1, "aria": False}
     drawn = {"x": x, "y": y, "order": {"field": "look", "type": "quantitative"}, **style}
     layers = []
     if others:
-        steps = (_set("line", "'other arms'"), _set("value", others))
+        steps = (_set("line", "'others'"), _set("value", others))
         detail = {"field": "treatment", "type": "nominal"}
         layers.append(
             _layer("others", line | {"strokeWidth": 1.25}, *steps, detail=detail, **drawn)
@@ -199,8 +198,8 @@ def _style(names: list[str]) -> Spec:
         return repr([name for name in names if name not in absent])
 
     drawn = (
-        f"conjugate ? (several ? {without()} : {without('other arms')}) : "
-        f"(several ? {without('conjugate')} : {without('conjugate', 'other arms')})"
+        f"conjugate ? (several ? {without()} : {without('others')}) : "
+        f"(several ? {without('conjugate')} : {without('conjugate', 'others')})"
     )
     legend = {"title": None, "symbolType": "stroke", "values": {"expr": drawn}}
     return {
@@ -226,8 +225,14 @@ def _level(value: str, y: Spec, **mark: Any) -> Spec:
 
 def _threshold(value: str, meaning: str, y: Spec, *, below: bool = False) -> list[Spec]:
     text = {"expr": f"format(datum.value, '.4~p') + ' {meaning}'"}
-    place = {"x": 4, "dy": 9 if below else -8, "align": "left"}
-    return [_level(value, y), _level(value, y, type="text", text=text, **place)]
+    label = {"type": "text", "text": text, "x": 4, "dy": 10 if below else -9, "align": "left"}
+    halo = label | {
+        "stroke": "white",
+        "strokeWidth": 5,
+        "strokeJoin": "round",
+        "strokeDash": _SOLID,
+    }
+    return [_level(value, y, **mark) for mark in ({}, halo, label)]
 
 
 def _alerts(x: Spec, *, labelled: bool = False) -> list[Spec]:
@@ -240,24 +245,30 @@ def _alerts(x: Spec, *, labelled: bool = False) -> list[Spec]:
     return [_layer("alerts", mark | {"aria": False}, x=x) for mark in marks]
 
 
-def _hover(x: Spec, values: dict[str, str]) -> Spec:
-    """A rule at the look nearest to the pointer, whose tooltip holds `values`."""
+def _hover(x: Spec, values: dict[str, str]) -> list[Spec]:
+    """A rule at the look nearest to the pointer, and a tooltip that holds `values`.
+
+    Each look has an unseen strip: Vega-Lite's own `nearest` shows text fields as "undefined".
+    """
     when = _if_valid("date", "', ' + utcFormat({}, '%Y-%m-%d %H:%M UTC')", "''")
     values = {
         "Look": f"format(datum.look, ',') + ({when})",
         "Units": "format(datum.units, ',')",
         **values,
     }
-    nearest = {"nearest": True, "on": "pointerover", "clear": "pointerout", "fields": ["look"]}
-    layer = _layer(
+    at = x["field"]
+    neighbours = [{"op": op, "field": at, "as": op} for op in ("lag", "lead")]
+    strips = _layer(
         "shown",
-        {"type": "rule", "color": _MUTED, "aria": False},
+        {"type": "rect", "opacity": 0, "aria": False},
+        {"window": neighbours},
+        _set("from", _if_valid("lag", f"({{}} + datum.{at}) / 2", f"{at}_range[0]")),
+        _set("to", _if_valid("lead", f"({{}} + datum.{at}) / 2", f"{at}_range[1]")),
         *(_set(title, value) for title, value in values.items()),
-        x=x,
-        opacity={"condition": {"param": "hover", "empty": False, "value": 0.6}, "value": 0},
+        x=x | {"field": "from"},
+        x2={"field": "to"},
         tooltip=[{"field": title, "type": "nominal"} for title in values],
     )
-    return layer | {
-        "name": "pointer",
-        "params": [{"name": "hover", "select": {"type": "point", **nearest}}],
-    }
+    pointed_at = {"filter": {"param": "hover", "empty": False}}
+    rule = _layer("shown", {"type": "rule", "color": _MUTED, "aria": False}, pointed_at, x=x)
+    return [rule, strips | {"name": "pointer"}]

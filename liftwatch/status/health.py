@@ -9,9 +9,10 @@ from liftwatch.storage.database import Row
 from liftwatch.storage.results.overview import Overview
 
 # Any sound export has these. A reason that is not listed is a warning.
+_OF_OTHERS = ("unrelated", "other_experiment")
 _ORDINARY = {
     *("counted", "identical_rows", "blank", "no_value", "repeat", "repeat_exposure", "superseded"),
-    *("unrelated", "other_experiment", "before_start", "after_end", "pending"),
+    *(*_OF_OTHERS, "before_start", "after_end", "pending"),
     *("orphan", "before_exposure", "after_window", "several_arms"),
 }
 _SEVERAL_ARMS_WARNING = 0.01
@@ -68,7 +69,7 @@ def _leaves_nothing(overview: Overview, row: Row) -> bool:
     peers = [
         other
         for other in overview.health
-        if other["rows"] and (other["metric"], other["source"]) == (row["metric"], row["source"])
+        if other["rows"] and other["metric"] == row["metric"] and other["reason"] not in _OF_OTHERS
     ]
     return (
         (row["metric"] is None or overview.has_data)

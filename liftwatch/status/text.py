@@ -133,10 +133,11 @@ def _row(overview: Overview) -> list[str]:
     if overview.has_data:
         effect = words.leading_effect(overview)
         numbers = [effect.with_interval("shrunk"), effect.value("naive")]
-        notes += [f"for {effect.row['arm']}"] * (len(overview.design.arms) > 2)
+        arms, named = overview.design.arms, overview.experiment["verdict_arm"]
+        notes += [f"for {effect.row['arm']}"] * (len(arms) > 2 and named != effect.row["arm"])
         notes += ["per unit"] * (not effect.relative)
         notes += filter(None, [words.direction(overview, overview.design.primary).strip(" ()")])
-    notes += ["warning"] * bool(health.warnings(overview))
+    notes = ["WARNING"] * bool(health.warnings(overview)) + notes
     units = wording.count(overview.experiment["units"])
     return [overview.name, words.verdict(overview), units, *numbers, ", ".join(notes)]
 
@@ -150,8 +151,7 @@ def _needing_attention(overviews: Sequence[Overview]) -> Iterator[str]:
         )
         lines += [
             _line("Alert", words.standing_alert(overview, alert), "magenta")
-            for alert in overview.standing_alerts
-            if words.differs_from_verdict(overview, alert)
+            for alert in words.other_alerts(overview)
         ]
         lines += map(_notice, health.warnings(overview))
         for line in lines:

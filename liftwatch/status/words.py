@@ -126,17 +126,18 @@ def alert_lines(overview: Overview, alert: Row) -> list[str]:
     return str(alert["message"]).removeprefix(f"{overview.name}: ").split("\n")
 
 
-def differs_from_verdict(overview: Overview, alert: Row) -> bool:
-    row = overview.experiment
-    return (alert["kind"], alert["arm"]) != (row["verdict"], row["verdict_arm"])
+def other_alerts(overview: Overview) -> list[Row]:
+    """The standing alerts that say something else than the verdict."""
+    now = overview.experiment["verdict"], overview.experiment["verdict_arm"]
+    return [alert for alert in overview.standing_alerts if (alert["kind"], alert["arm"]) != now]
 
 
 def standing_alert(overview: Overview, alert: Row) -> str:
-    since = f"{alert['id']}, standing since {moment(alert['raised_at'])}"
+    since = f"{alert['id']}, standing since {alert['raised_at']:%Y-%m-%d}"
     if alert["kind"] in ("harm", "stale"):
         return f"{alert_lines(overview, alert)[0]} ({since})"
     sentence = f"{alert_title(alert)} ({since})."
-    if differs_from_verdict(overview, alert):
+    if alert in other_alerts(overview):
         sentence += " The verdict has changed since, but not clearly enough to retract it."
     return sentence
 

@@ -122,9 +122,13 @@ def read_overviews(results: Results, name: str | None = None) -> list[Overview]:
     for part, query in _QUERIES.items():
         for row in results.rows(query):
             parts[part][row.pop("experiment")].append(row)
-    [last_run] = results.rows("select max(finished_at) as last_run_at from runs")
+    [last_run] = results.rows("select max(finished_at) as ended from runs")
     return [
-        Overview(row, **{part: rows[row["experiment"]] for part, rows in parts.items()}, **last_run)
+        Overview(
+            experiment=row,
+            last_run_at=last_run["ended"],
+            **{part: rows[row["experiment"]] for part, rows in parts.items()},
+        )
         for row in sorted(experiments, key=lambda row: row["concluded_at"] is not None)
     ]
 
