@@ -49,7 +49,7 @@ def sample(
     path: Path, source: Source | None = None, columns: Collection[str] = (), limit: int = 10_000
 ) -> Sample:
     """The header and the first rows. `columns`, if known, help to find the header."""
-    if (file := look_at(str(path))) is None:
+    if (file := look_at(str(path), path.name)) is None:
         raise LiftwatchError(f"{path}: there is no such file.")
     with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch)) as con:
         named = list(dict.fromkeys(map(column_key, columns)))

@@ -12,8 +12,9 @@ from liftwatch.storage.loading.records import among
 from liftwatch.storage.loading.rules import Rules
 
 _PURGE_SHARE = 0.1
-# Hashes and ids hardly compress, and trying costs a third of the load.
-_RAW = "using compression uncompressed"
+# Left to choose, DuckDB tries every method on every column, which doubles the time of a load.
+# Hashes and ids hardly compress at all.
+_RAW, _RUNS, _PACKED = (f"using compression {way}" for way in ("uncompressed", "rle", "bitpacking"))
 
 
 def create(con: Connection, rules: Rules, table: str, texts: Iterable[str]) -> None:
@@ -24,8 +25,10 @@ def create(con: Connection, rules: Rules, table: str, texts: Iterable[str]) -> N
         con,
         f"""
         create table {table} (
-            file integer, line bigint, added integer, removed integer, key ubigint {_RAW},
-            time timestamp, day_end timestamp, fine boolean, part integer, time_form utinyint,
+            file integer {_RUNS}, line bigint {_PACKED},
+            added integer {_RUNS}, removed integer {_RUNS}, key ubigint {_RAW},
+            time timestamp {_PACKED}, day_end timestamp {_PACKED}, fine boolean {_RUNS},
+            part integer {_RUNS}, time_form utinyint {_RUNS},
             {", ".join(own)}
         )
         """,

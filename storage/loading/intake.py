@@ -69,6 +69,8 @@ class Intake:
 
     def unusable_settings(self) -> Iterator[Mistake]:
         source = self._rules.source
+        if source.delimiter in ('"', "\n", "\r", "\0"):
+            yield ("sources", self._rules.name, "delimiter"), "this cannot separate fields"
         try:
             if self._has_new_rules and source.time_format:
                 run(self._con, f"select {times.as_iso('t', source, 'true')} from (select '' as t)")

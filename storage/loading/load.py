@@ -21,11 +21,12 @@ from liftwatch.storage.loading.set_aside import Scanned
 from liftwatch.storage.loading.survey import clues_of, survey
 from liftwatch.storage.reading import delimited, json_lines, scanning, spelling
 from liftwatch.storage.reading.limits import Refused
-from liftwatch.storage.reading.shape import Shape
+from liftwatch.storage.reading.shape import Piece, Shape
 from liftwatch.storage.reading.spelling import Spelling
 from liftwatch.storage.reading.staging import Stager, find_columns
 
-_BAD_DATA = (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException)
+_SMALL = 50_000  # bytes
+_NOT_THE_FILE = (duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.FatalException)
 
 
 class _Again(Exception):
@@ -46,7 +47,9 @@ class Loader:
                     return self._attempt(changes.arrivals)
             except _Again as again:
                 refuse(changes, again.refusals)
-            except _BAD_DATA:
+            except _NOT_THE_FILE:
+                raise
+            except duckdb.Error:
                 if not (damaged := self._damaged(changes.arrivals)):
                     raise
                 refuse(changes, damaged)
@@ -102,20 +105,19 @@ class Loader:
     def _insert(self, arrivals: Sequence[Arrival], part_id: int, batch: int) -> list[Scanned]:
         con, rules = self._con, self._rules
         elsewhere = records.source_clues(con, rules.name)
-        groups = _by_shape(arrivals)
-        events.add_text_columns(con, rules, (name for shape in groups for name in shape.columns))
+        groups = _alike(arrivals)
+        events.add_text_columns(con, rules, (c for shape, _ in groups for c in shape.columns))
         scanned: list[Scanned] = []
-        for shape, alike in groups.items():
+        for shape, pieces in groups:
             group, likely = [], spelling.likely(rules.source, shape, elsewhere)
-            for arrival in alike:
-                spelled = self._spellings.setdefault(arrival.id, likely)
-                for piece in arrival.staged.pieces:
-                    digest = arrival.staged.digest
-                    part = Part(
-                        part_id, rules.name, arrival.id, digest, piece.provisional, *spelled
-                    )
-                    group.append(Scanned(part, shape, piece, []))
-                    part_id += 1
+            for arrival, piece in pieces:
+                spelled, digest = (
+                    self._spellings.setdefault(arrival.id, likely),
+                    arrival.staged.digest,
+                )
+                part = Part(part_id, rules.name, arrival.id, digest, piece.provisional, *spelled)
+                group.append(Scanned(part, shape, piece, []))
+                part_id += 1
             self._insert_alike(shape, group, batch)
             misfits = delimited.take_misfits(con) if shape.format == "csv" else {}
             scanned += [s._replace(misfits=misfits.get(s.piece.path.name, [])) for s in group]
@@ -128,13 +130,20 @@ class Loader:
             before = among("file", {part.file for part in parts})
             last = f"select max(line) from {rules.table} where {before} and removed is null"
             line = f"{scalar(con, last) or 0} + row_number() over ()"
+        scan = scanning.texts(shape, [each.piece for each in group])
+        if len(group) > 10 and sum(each.piece.path.stat().st_size for each in group) < _SMALL * len(
+            group
+        ):
+            # Parsing has a cost for each vector of rows, and a small file fills little of one.
+            run(con, f"create temp table gathered as {scan}")
+            scan = "from gathered"
         own = shape.columns
         lacking = [f", null::varchar as {text_column(c)}" for c in rules.named if c not in own]
         texts = f"""
             select * exclude (piece), {parts[0].id} + piece as part, {line} as line,
                 {by_part({part.id: part.file for part in parts}, "integer")} as file
                 {"".join(lacking)}
-            from ({scanning.texts(shape, [each.piece for each in group])})
+            from ({scan})
         """
         parsed = rules.parse(texts, *spelling_by_part(parts))
         run(
@@ -142,6 +151,7 @@ class Loader:
             f"""insert into {rules.table} by name
             select *, if({rules.counts(own)}, {batch}, null) as added from ({parsed})""",
         )
+        run(con, "drop table if exists temp.gathered")
 
     def _settle_spellings(
         self,
@@ -207,7 +217,9 @@ class Loader:
                     run(self._con, f"select max(hash(columns(*))) from ({texts})")
                     if arrival.staged.shape.format == "csv":
                         delimited.take_misfits(self._con)
-            except _BAD_DATA as error:
+            except _NOT_THE_FILE:
+                raise
+            except duckdb.Error as error:
                 cause = str(error).splitlines()[0]
                 cause = cause.replace(str(arrival.staged.pieces[0].path), arrival.found.name)
                 damaged[arrival.id] = Refused(f"it is damaged ({cause}). Export it again.")
@@ -221,12 +233,14 @@ def spelling_by_part(parts: Sequence[Part]) -> tuple[str, str]:
     )
 
 
-def _by_shape(arrivals: Sequence[Arrival]) -> dict[Shape, list[Arrival]]:
-    """Files of JSON Lines are read together whatever their fields, since a missing one is blank."""
-    arrivals = [arrival for arrival in arrivals if arrival.staged.pieces]
+def _alike(arrivals: Sequence[Arrival]) -> list[tuple[Shape, list[tuple[Arrival, Piece]]]]:
+    """The pieces that one query can read. A file's last line always comes after its body."""
+    # Files of JSON Lines go together whatever their fields, since a missing one is blank.
     shapes = [arrival.staged.shape for arrival in arrivals]
     merged = json_lines.merge([shape for shape in shapes if shape.format == "json"])
-    groups: dict[Shape, list[Arrival]] = {}
+    groups: dict[tuple[bool, Shape], list[tuple[Arrival, Piece]]] = {}
     for arrival, shape in zip(arrivals, shapes, strict=True):
-        groups.setdefault(merged if shape.format == "json" else shape, []).append(arrival)
-    return groups
+        for piece in arrival.staged.pieces:
+            key = piece.serial, merged if shape.format == "json" else shape
+            groups.setdefault(key, []).append((arrival, piece))
+    return [(key[1], groups[key]) for key in sorted(groups, key=lambda key: not key[0])]

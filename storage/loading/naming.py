@@ -8,7 +8,7 @@ from liftwatch.storage.columns import column_key
 from liftwatch.storage.consistency import Key, Mistake
 from liftwatch.storage.loading.changes import Arrival
 from liftwatch.storage.loading.rules import Rules
-from liftwatch.storage.project_file import load_settings
+from liftwatch.storage.project_file import read_document, sound_part
 from liftwatch.storage.reading.limits import Refused, check_columns
 
 
@@ -55,7 +55,7 @@ def _check(rules: Rules, arrival: Arrival, columns: set[str]) -> None:
 
 def _keys_naming(folder: Path, rules: Rules, column: str) -> Iterator[Key]:
     yield from (("sources", rules.name, k) for k, name in rules.required.items() if name == column)
-    for name, experiment in load_settings(folder).experiments.items():
+    for name, experiment in sound_part(read_document(folder)).experiments.items():
         if experiment.source == rules.name and column in map(column_key, experiment.where):
             yield "experiments", name, "where"
         for metric_name, metric in experiment.metrics.items():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from liftwatch.storage.columns import events_table, number_column, text_column
+from liftwatch.storage.columns import number_column, text_column
 from liftwatch.storage.database import Connection, identifier, run, scalar
 from liftwatch.storage.loading import events, records, set_aside
 from liftwatch.storage.loading.load import spelling_by_part
@@ -71,7 +71,7 @@ def _reread(
     now = json.loads(describe(con, rules))
     moved = any(before.get(key) != now.get(key) for key in ("unit", "id", "time"))
     if differs or moved or set(numbers) != set(rules.numbers):
-        draft = events_table(f"{rules.name}:draft")
+        draft = "store.main.reread_events"
         events.create(con, rules, draft, texts)
         run(con, f"insert into {draft} by name select * exclude (was) from ({reread})")
         run(con, f"drop table {rules.table}")

@@ -57,8 +57,8 @@ class Rules:
 
     @cached_property
     def where_columns(self) -> list[str]:
-        readers = [*self.enrolling, *(metric for _, metric in self.metrics)]
-        return sorted({column_key(column) for reader in readers for column in reader.where})
+        tables = [e.where for e in self.enrolling] + [metric.where for _, metric in self.metrics]
+        return sorted({column_key(column) for where in tables for column in where})
 
     @cached_property
     def named(self) -> list[str]:
@@ -169,21 +169,21 @@ class Rules:
         text = text_column(source.time)
         others = [column for key, column in self.required.items() if key != "time"]
         shared = self.required["time"] in [*others, *self.where_columns, *self.numbers]
+        form = "null::utinyint" if shared else times.form_of(text, source)
+        time = f"if(form is null, {times.instant('iso', source)}, try_cast({text} as timestamp))"
+        is_time = times.is_plausible("instant")
+        # One step a value: DuckDB works out an alias anew at each use within a step.
         return f"""
-            with formed as (
-                select *, {"null::utinyint" if shared else times.form_of(text, source)} as form,
-                    if(form is null, {times.as_iso(text, source, day_first)}, null) as iso
-                from ({query})
-            ), timed as (
-                select *, if(form is null, {times.instant("iso", source)},
-                    try_cast({text} as timestamp)) as instant
+            with formed as (select *, {form} as form from ({query})),
+            respelled as (
+                select *, if(form is null, {times.as_iso(text, source, day_first)}, null) as iso
                 from formed
-            )
+            ),
+            timed as (select *, {time} as instant from respelled)
             select * exclude (form, iso, instant)
-                    replace (if(form is not null and {times.is_plausible("instant")}, null, {text})
-                        as {text}),
-                if({times.is_plausible("instant")}, instant, null) as time,
-                if(time is null, null, form) as time_form,
+                    replace (if(form is not null and {is_time}, null, {text}) as {text}),
+                if({is_time}, instant, null) as time,
+                if({is_time}, form, null) as time_form,
                 {times.day_end("iso", source)} as day_end,
                 coalesce({times.has_fraction("form")}, contains(iso, '.'), false) as fine
             from timed

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from liftwatch.storage.database import Connection, run
@@ -35,24 +36,22 @@ def find_lines(
     for part, shape, piece, misfits in scanned:
         part.rows = stored[part.id] + len(misfits)
         is_cheap = piece.lines < _SMALL or scanning.is_regular(shape, piece, part.rows)
-        if not (misfits or part.id in flawed or is_cheap):
+        is_wanted = is_cheap or misfits or part.id in flawed
+        if not is_wanted and scanning.is_accounted_for(shape, piece, part.rows):
             continue
-        found, lines = scanning.locate(shape, piece, stored[part.id], [m.record for m in misfits])
-        anchors += [{"part": part.id, "position": at, "line": line} for at, line in found.items()]
-        for misfit, line in zip(misfits, [*lines, *[None] * len(misfits)], strict=False):
-            listed.append(_misfit_row(part, shape, misfit, line))
-            if misfit.runs_on and part.file not in refusals:
-                refusals[part.file] = Refused(
-                    f"line {line} opens a quote that does not close properly, so the rows after "
-                    "it cannot be told apart. Mend that line; or, if the file is still being "
-                    "written, a later run will load it."
-                )
+        try:
+            lines = scanning.locate(shape, piece, stored[part.id], misfits)
+        except Refused as refusal:
+            refusals.setdefault(part.file, refusal)
+            continue
+        anchors += [{"part": part.id, "position": at, "line": n} for at, n in lines.anchors.items()]
+        listed += map(partial(_misfit_row, part, shape), misfits, lines.misfits)
     insert_many(con, "anchors", anchors)
     insert_many(con, "set_aside", listed)
     return refusals
 
 
-def _misfit_row(part: Part, shape: Shape, misfit: Misfit, line: int | None) -> dict[str, object]:
+def _misfit_row(part: Part, shape: Shape, misfit: Misfit, line: int) -> dict[str, object]:
     is_blank = not misfit.text.replace(shape.delimiter, "").strip()
     fault = "a quote is out of place" if misfit.bad_quote else f"not {len(shape.names)} fields"
     return {

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import os
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -73,8 +74,10 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 def _read(stream: IO[bytes] | gzip.GzipFile, file: IO[bytes]) -> Chunks:
+    # Asking for a megabyte is most of the cost of a small file.
+    size = min(MB, os.fstat(file.fileno()).st_size + 4096) if stream is file else MB
     unpacked = 0
-    while chunk := stream.read(MB):
+    while chunk := stream.read(size):
         unpacked += len(chunk)
         check_unpacked(unpacked, file.tell())
         yield chunk

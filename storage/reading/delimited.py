@@ -15,6 +15,7 @@ from liftwatch.storage.reading.limits import LINE_BYTES, Refused, check_columns
 from liftwatch.storage.reading.shape import Piece, Shape, distinct_names, path_list, tidy_name
 
 _DELIMITERS = ",;\t|"
+_PLAIN_BYTES = bytes(set(range(256)) - set(b'"\n'))
 _HEADER_WITHIN = 100  # rows
 
 
@@ -60,6 +61,11 @@ def find_header(head: bytes, delimiter: str | None, named: Collection[str]) -> t
     check_columns(len(best.cells))
     start = sum(map(len, islice(BytesIO(head), best.end_line)))
     return Shape("csv", False, best.delimiter, distinct_names(best.cells)), start
+
+
+def has_open_quote(lines: bytes) -> bool:
+    """Whether one of `lines` has an odd number of quotes."""
+    return b'"' in lines and b'"' in lines.translate(None, _PLAIN_BYTES).replace(b'""', b"")
 
 
 def count_named(cells: Iterable[str | None], named: Collection[str]) -> int:
@@ -111,7 +117,7 @@ def scan(shape: Shape, pieces: Sequence[Piece]) -> tuple[str, list[str]]:
             delim = {literal(shape.delimiter)}, quote = '"', escape = '"', new_line = '\\n',
             columns = {{{", ".join(f"{field}: 'varchar'" for field in fields)}}},
             max_line_size = {LINE_BYTES + 2}, buffer_size = {4 * LINE_BYTES},
-            store_rejects = true)
+            store_rejects = true, parallel = {not any(piece.serial for piece in pieces)})
     """
     return reader, fields
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from liftwatch.storage.database import Connection, literal, run
@@ -24,6 +24,7 @@ def is_json(head: bytes, file_name: str) -> bool:
 def find_fields(con: Connection, pieces: Sequence[Piece]) -> list[dict[str, str]]:
     """For each piece, the name of each field by its pointer. Gives up just past the limit."""
     fields: list[dict[str, str]] = [{} for _ in pieces]
+    valued: set[str] = set()
     structures = f"""
         select structure, list(distinct file_index) from (
             select json_structure(json)::varchar as structure, file_index
@@ -34,24 +35,25 @@ def find_fields(con: Connection, pieces: Sequence[Piece]) -> list[dict[str, str]
     for structure, indices in run(con, structures):
         if wanting := [fields[index] for index in indices if len(fields[index]) <= COLUMNS]:
             try:
-                leaves = dict(_leaves(json.loads(structure), "", ""))
+                leaves = list(_leaves(json.loads(structure), "", ""))
             except RecursionError:
-                leaves = {}
+                continue
+            valued.update(pointer for pointer, _, kind in leaves if kind != "NULL")
             for found in wanting:
-                found.update(leaves)
+                found.update((pointer, name) for pointer, name, _ in leaves if name)
+    for found in fields:
+        # A null where other rows have an object is no column of its own.
+        for parent in {pointer.rpartition("/")[0] for pointer in found} - valued:
+            found.pop(parent, None)
     return fields
 
 
-def shape_of(fields: dict[str, str]) -> Shape:
-    # A null where other rows have an object is no column of its own.
-    parents = {pointer.rpartition("/")[0] for pointer in fields}
-    kept = {pointer: name for pointer, name in fields.items() if name and pointer not in parents}
-    return Shape("json", True, "", tuple(kept.values()), tuple(kept))
+def shape_of(fields: Mapping[str, str]) -> Shape:
+    return Shape("json", True, "", tuple(fields.values()), tuple(fields))
 
 
 def merge(shapes: Sequence[Shape]) -> Shape:
-    fields = {p: n for shape in shapes for p, n in zip(shape.places, shape.names, strict=True)}
-    return Shape("json", True, "", tuple(fields.values()), tuple(fields))
+    return shape_of({p: n for s in shapes for p, n in zip(s.places, s.names, strict=True)})
 
 
 def scan(shape: Shape, pieces: Sequence[Piece]) -> tuple[str, list[str]]:
@@ -77,7 +79,7 @@ def _reader(pieces: Sequence[Piece]) -> str:
     """
 
 
-def _leaves(structure: dict[str, Any], pointer: str, name: str) -> Iterator[tuple[str, str]]:
+def _leaves(structure: dict[str, Any], pointer: str, name: str) -> Iterator[tuple[str, str, Any]]:
     for key, value in structure.items():
         inner = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
         if "\0" in key:
@@ -85,4 +87,4 @@ def _leaves(structure: dict[str, Any], pointer: str, name: str) -> Iterator[tupl
         if isinstance(value, dict) and inner.count("/") < _DEEPEST:
             yield from _leaves(value, inner, f"{name}{tidy_name(key)}.")
         else:
-            yield inner, name + tidy_name(key)
+            yield inner, name + tidy_name(key), value

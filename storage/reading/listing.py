@@ -1,7 +1,7 @@
 """Finds the files that a source's `path` names, without opening any."""
 
 # Every run lists thousands of files, and pathlib takes several times as long over them.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH112, PTH116, PTH117, PTH118, PTH206, PTH207
 
 import glob
 import os
@@ -38,12 +38,18 @@ def find_files(folder: Path, patterns: Iterable[str]) -> list[Found]:
     """In no particular order; see `natural_order`."""
     root = os.path.join(folder.resolve(), "")
     private = os.path.join(layout.private_folder(Path(root)), "")
-    paths = {os.path.normpath(path) for pattern in patterns for path in _expand(root, pattern)}
-    found = (look_at(path, root) for path in paths if not path.startswith(private))
-    return [file for file in found if file]
+    found = {}
+    for pattern in map(os.path.expanduser, patterns):
+        for path in map(os.path.normpath, _expand(root, pattern)):
+            name = path.removeprefix(root)
+            if name == path and not os.path.isabs(pattern):
+                name = os.path.relpath(path, root)
+            if not path.startswith(private) and (file := look_at(path, name)):
+                found[path] = file
+    return list(found.values())
 
 
-def look_at(path: str, root: str = "") -> Found | None:
+def look_at(path: str, name: str) -> Found | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -52,12 +58,8 @@ def look_at(path: str, root: str = "") -> Found | None:
         return None
     # The change time catches a copy that keeps the size and sets the modification time back.
     stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return Found(stored_name(path, root), path, status.st_size, stamp)
-
-
-def stored_name(path: str, root: str) -> str:
-    name = path.removeprefix(root).replace(os.sep, "/")
-    return os.fsencode(name).decode("utf-8", "backslashreplace")
+    name = os.fsencode(name.replace(os.sep, "/")).decode("utf-8", "backslashreplace")
+    return Found(name, path, status.st_size, stamp)
 
 
 def natural_order(file: Found) -> list[str | int]:
@@ -72,7 +74,6 @@ def is_data(name: str) -> bool:
 
 
 def _expand(root: str, pattern: str) -> Iterator[str]:
-    pattern = os.path.expanduser(pattern)
     named = os.path.join(root, pattern)
     if os.path.exists(named):
         yield from _under(named)

@@ -3,8 +3,8 @@
 -- Without its currency, and with a plain leading sign.
 create or replace temp macro bare_number(t) as regexp_replace(
     regexp_replace(
-        translate(lower(t), '−–’０１２３４５６７８９．' || chr(160) || chr(8201) || chr(8239),
-            '--''0123456789.   '),
+        translate(lower(t), '−–－’０１２３４５６７８９．，' || chr(160) || chr(8201) || chr(8239),
+            '---''0123456789.,   '),
         ' ?(?:\b[a-z]{1,2}\p{Sc}|\p{Sc}|usd|eur|gbp|jpy|cny|inr|cad|aud|nzd|chf|sek|nok|dkk|pln|czk'
             || '|huf|brl|mxn|sgd|hkd|krw|zar|kr\.?|zł|kč) ?',
         ' '

@@ -1,9 +1,14 @@
 """SQL that reads staged pieces as trimmed text, and the way back from a row to its line."""
 
+import csv
 from collections.abc import Iterator, Sequence
+from operator import countOf
+from typing import NamedTuple
 
 from liftwatch.storage.columns import text_column
 from liftwatch.storage.reading import delimited, json_lines, typed
+from liftwatch.storage.reading.delimited import Misfit
+from liftwatch.storage.reading.limits import Refused
 from liftwatch.storage.reading.shape import Piece, Shape
 
 _SCANS = {"csv": delimited.scan, "json": json_lines.scan, "parquet": typed.scan}
@@ -31,41 +36,76 @@ def _trimmed(text: str) -> str:
         {text})"""
 
 
+class Lines(NamedTuple):
+    anchors: dict[int, int]
+    """The line of a row by its position from 0, wherever it does not follow on from the last."""
+    misfits: list[int]
+
+
 def is_regular(shape: Shape, piece: Piece, records: int) -> bool:
     """Whether each record is one line. In typed tables, lines are numbered as rows."""
     return piece.lines == records or (shape.typed and shape.format != "json")
 
 
-def locate(
-    shape: Shape, piece: Piece, rows: int, misfits: Sequence[int]
-) -> tuple[dict[int, int], list[int]]:
-    """The lines of a piece's `rows`, and those of its `misfits`, which are record numbers.
+def is_accounted_for(shape: Shape, piece: Piece, records: int) -> bool:
+    """Whether `records` and the empty lines make up the piece. Much quicker than `locate`."""
+    if is_regular(shape, piece, records) or shape.format == "json":
+        return True
+    with piece.path.open("rb") as file:
+        return piece.lines == records + countOf(file, b"\n")
 
-    The first gives the line of a row by its position from 0, wherever that line does not follow
-    on from the row before.
-    """
+
+def locate(shape: Shape, piece: Piece, rows: int, misfits: Sequence[Misfit]) -> Lines:
+    """Finds the lines of what DuckDB read, and refuses the piece if some have gone missing."""
     first = piece.first_line
-    if is_regular(shape, piece, rows + len(misfits)):
-        after = {record - count: first + record for count, record in enumerate(misfits, start=1)}
-        return {0: first} | after, [first + record - 1 for record in misfits]
-    anchors, lines, left_out = {}, [], set(misfits)
-    position, expected = 0, None
-    for record, (line, is_row) in enumerate(_record_starts(shape, piece), start=1):
+    if not is_regular(shape, piece, rows + len(misfits)):
+        found = _walk(shape, piece, rows, misfits)
+    else:
+        after = {m.record - count: first + m.record for count, m in enumerate(misfits, start=1)}
+        found = Lines({0: first} | after, [first + misfit.record - 1 for misfit in misfits])
+    for misfit, line in zip(misfits, found.misfits, strict=True):
+        if misfit.runs_on:
+            raise _open_quote(line)
+    return found
+
+
+def _walk(shape: Shape, piece: Piece, rows: int, misfits: Sequence[Misfit]) -> Lines:
+    found, left_out = Lines({}, []), {misfit.record for misfit in misfits}
+    position, expected, line = 0, None, piece.first_line
+    longest = (0, line)
+    for record, (span, is_row) in enumerate(_records(shape, piece), start=1):
         if record in left_out:
-            lines.append(line)
+            found.misfits.append(line)
         elif is_row:
             if line != expected:
-                anchors[position] = line
+                found.anchors[position] = line
             position, expected = position + 1, line + 1
-    return anchors, lines
+        if span > longest[0]:
+            longest = span, line
+        line += span
+    if shape.format == "csv" and (position, len(found.misfits)) != (rows, len(misfits)):
+        raise _open_quote(longest[1] if longest[0] > 1 else line - 1)
+    return found
 
 
-def _record_starts(shape: Shape, piece: Piece) -> Iterator[tuple[int, bool]]:
+def _records(shape: Shape, piece: Piece) -> Iterator[tuple[int, bool]]:
+    """For each, its number of lines and whether DuckDB makes a row of it."""
     with piece.path.open("rb") as file:
         if shape.format == "json":
-            yield from enumerate((not line.isspace() for line in file), start=piece.first_line)
+            yield from ((1, not line.isspace()) for line in file)
             return
         before = 0
-        for cells, last_line in delimited.records(file, shape.delimiter):
-            yield piece.first_line + before, bool(cells) or len(shape.names) == 1
-            before = last_line
+        try:
+            for cells, last_line in delimited.records(file, shape.delimiter):
+                yield last_line - before, bool(cells) or len(shape.names) == 1
+                before = last_line
+        except csv.Error:  # past the limit for a field
+            raise _open_quote(piece.first_line + before) from None
+
+
+def _open_quote(line: int) -> Refused:
+    return Refused(
+        f"line {line} opens a quote that does not close properly, so the rows after it cannot be "
+        "told apart. Mend that line; or, if the file is still being written, a later run will "
+        "load it."
+    )

@@ -3,6 +3,7 @@
 import glob
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -22,7 +23,7 @@ class Shape(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column_key(name) for name in self.names if name))
+        return list(_keys(self.names))
 
 
 class Piece(NamedTuple):
@@ -33,6 +34,14 @@ class Piece(NamedTuple):
     lines: int
     provisional: bool = False
     """A last line without a line end, which its writer may not have finished."""
+    serial: bool = False
+    """Large, with quotes that span lines. DuckDB's threads would each guess where a row starts,
+    and miscount without a word."""
+
+
+@lru_cache(maxsize=16)  # thousands of files share a header
+def _keys(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(column_key(name) for name in names if name))
 
 
 def tidy_name(name: str) -> str:

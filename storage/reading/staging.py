@@ -10,12 +10,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from threading import Thread
 from typing import NamedTuple
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.reading import delimited, json_lines, typed
 from liftwatch.storage.reading.content import Chunks, Kind, open_content
-from liftwatch.storage.reading.limits import Refused
+from liftwatch.storage.reading.limits import MB, Refused
 from liftwatch.storage.reading.listing import Found, look_at
 from liftwatch.storage.reading.shape import Piece, Shape
 from liftwatch.storage.settings import Source
@@ -63,6 +64,7 @@ class Stager:
     named: Collection[str]
     """Columns that the header should have."""
     _copies: int = field(default=0, init=False)
+    _headers: dict[bytes, Shape] = field(default_factory=dict, init=False)
 
     def stage(
         self,
@@ -84,7 +86,7 @@ class Stager:
             if most_lines and kind != "parquet":
                 chunks = _first_lines(chunks, most_lines - head.count(b"\n"))
             staged = _copy(chain([head], chunks), shape, start, offsets, self._next_path())
-        if (now := look_at(file.path)) and now.stamp != file.stamp:
+        if (now := look_at(file.path, file.name)) and now.stamp != file.stamp:
             self._check_only_grew(file, staged)
         return staged
 
@@ -120,7 +122,11 @@ class Stager:
         if kind == "text" and json_lines.is_json(head, name):
             return Shape("json", True), 0
         delimiter = "," if kind == "cells" else self.source.delimiter
-        shape, start = delimited.find_header(head, delimiter, self.named)
+        start = head.find(b"\n") + 1
+        if kind == "cells" or (shape := self._headers.get(head[:start])) is None:
+            shape, start = delimited.find_header(head, delimiter, self.named)
+            if kind == "text" and delimited.count_named(shape.names, self.named):
+                self._headers[head[:start]] = shape  # most files begin like the one before
         if not (head.endswith(b"\n") and shape.columns):
             return Shape("csv"), 0  # not even the header is there yet
         return shape._replace(typed=kind == "cells"), start
@@ -150,19 +156,32 @@ class _Digests:
         self.length = 0
         self._offsets, self._hash = offsets, hashlib.sha256()
         self._found: dict[int, str] = {}
+        self._pending: Thread | None = None
 
     def update(self, chunk: bytes) -> None:
-        rest, end = memoryview(chunk), self.length + len(chunk)
-        within = slice(bisect_right(self._offsets, self.length), bisect_right(self._offsets, end))
-        for offset in self._offsets[within]:
-            self._hash.update(rest[: offset - self.length])
-            rest, self.length = rest[offset - self.length :], offset
-            self._found[offset] = self._hash.hexdigest()[:32]
-        self._hash.update(rest)
-        self.length = end
+        self._wait()
+        start, self.length = self.length, self.length + len(chunk)
+        if len(chunk) > MB // 2:  # hashed while the next chunk is being copied
+            self._pending = Thread(target=self._add, args=(memoryview(chunk), start))
+            self._pending.start()
+        else:
+            self._add(memoryview(chunk), start)
 
     def finish(self) -> dict[int, str]:
+        self._wait()
         return self._found | {self.length: self._hash.hexdigest()[:32]}
+
+    def _add(self, rest: memoryview, at: int) -> None:
+        within = slice(*(bisect_right(self._offsets, end) for end in (at, at + len(rest))))
+        for offset in self._offsets[within]:
+            self._hash.update(rest[: offset - at])
+            rest, at = rest[offset - at :], offset
+            self._found[offset] = self._hash.hexdigest()[:32]
+        self._hash.update(rest)
+
+    def _wait(self) -> None:
+        if self._pending:
+            self._pending.join()
 
 
 def _first_lines(chunks: Chunks, lines: int) -> Chunks:
@@ -174,6 +193,7 @@ def _first_lines(chunks: Chunks, lines: int) -> Chunks:
 def _copy(chunks: Chunks, shape: Shape, start: int, offsets: Sequence[int], path: Path) -> Staged:
     digests, skipped, lines = _Digests(offsets), 0, 0
     previous = last = b""
+    spans_lines = False
     with path.open("wb") as body:
         for chunk in chunks:
             skip = max(0, start - digests.length)
@@ -183,11 +203,17 @@ def _copy(chunks: Chunks, shape: Shape, start: int, offsets: Sequence[int], path
                 body.write(rows)
                 lines += rows.count(b"\n")
                 previous, last = last, rows
+                spans_lines = spans_lines or (
+                    shape.format == "csv" and delimited.has_open_quote(rows)
+                )
+        serial = spans_lines and body.tell() > MB
         unended = b"" if shape.format == "parquet" else _unended(previous, last, shape)
         if unended:
             body.truncate(body.tell() - len(unended))
             lines -= unended.count(b"\n")
-    pieces = [Piece(path, skipped + 1, lines)] if lines or shape.format == "parquet" else []
+    pieces = []
+    if lines or shape.format == "parquet":
+        pieces.append(Piece(path, skipped + 1, lines, serial=serial))
     if unended:
         path.with_suffix(".end").write_bytes(unended)
         pieces.append(
