@@ -60,12 +60,14 @@ def read_catalogue(
             rows = _read(con, path, Stager(Path(scratch), source, COLUMNS))
         return _experiments(rows, _counts(rows))
     except (Refused, duckdb.Error) as error:
+        # The readers word their remedies for a project's sources.
         reason = re.sub(r"the source's `(sheet|encoding)`", r"--\1", str(error))
+        reason = reason.replace("a later run will load it", "try again later")
         raise LiftwatchError(f"{path}: {reason}") from None
 
 
 def _read(con: Connection, path: Path, stager: Stager) -> list[_Row]:
-    if not (file := look_at(str(path))):
+    if not (file := look_at(str(path), path.name)):
         raise Refused("it is not a file that can be read.")
     staged = stager.stage(file)
     for refusal in find_columns(con, [staged]).values():
@@ -95,8 +97,8 @@ def _rows(con: Connection, shape: Shape, piece: Piece) -> list[_Row]:
     if count > MAX_ROWS:
         raise Refused(f"it has over {MAX_ROWS:,} rows, which is the limit. Give one for each arm.")
     misfits = delimited.take_misfits(con).get(piece.path.name, []) if shape.format == "csv" else []
-    anchors, lines = scanning.locate(shape, piece, count, [misfit.record for misfit in misfits])
-    for line, misfit in zip(lines, misfits, strict=False):
+    anchors, lines = scanning.locate(shape, piece, count, misfits)
+    for line, misfit in zip(lines, misfits, strict=True):
         if misfit.text.strip(f" \t\n{shape.delimiter}"):
             raise Refused(
                 f"line {line} does not have the header's {len(shape.names)} fields: "
@@ -106,6 +108,8 @@ def _rows(con: Connection, shape: Shape, piece: Piece) -> list[_Row]:
     for position, found in enumerate(run(con, _ROWS)):
         line = anchors.get(position, line + 1)
         experiment, arm, units, converters, written_split = found[:5]
+        if shape.format == "json" and not any(found[:4]):
+            raise Refused(f"line {line} is not a JSON object with the columns. Mend or remove it.")
         is_total = not arm and str(experiment).lower().rstrip(":") in _TOTALS
         if any(found[:4]) and not is_total:
             readings = _valid(*found[5:7]), _valid(*found[7:9])

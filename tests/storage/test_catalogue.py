@@ -98,6 +98,7 @@ def test_the_planned_split_is_optional_and_in_any_scale(save):
         (HEADER + "x,a,100.000,5.000\nx,b,100.000,7.000\n", "thousands separator"),
         (HEADER + "".join(f"x,{arm},10,1\n" for arm in range(51)), "over 50 arms"),
         (HEADER.replace("\n", ",split\n") + "x,a,9,1,50\nx,b,9,1,\n", "line 3, split is blank"),
+        ('{"experiment": "x", "arm": 0, "units": 9, "converters": 1}\n{"exp\n', "line 2.*JSON"),
         (b"PAR1 cut short", "damaged Parquet"),
     ],
     ids=lambda value: f"{value!s:.20}",
