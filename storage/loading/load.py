@@ -111,10 +111,8 @@ class Loader:
         for shape, pieces in groups:
             group, likely = [], spelling.likely(rules.source, shape, elsewhere)
             for arrival, piece in pieces:
-                spelled, digest = (
-                    self._spellings.setdefault(arrival.id, likely),
-                    arrival.staged.digest,
-                )
+                spelled = self._spellings.setdefault(arrival.id, likely)
+                digest = arrival.staged.digest
                 part = Part(part_id, rules.name, arrival.id, digest, piece.provisional, *spelled)
                 group.append(Scanned(part, shape, piece, []))
                 part_id += 1

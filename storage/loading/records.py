@@ -60,7 +60,7 @@ def among(column: str, ids: Iterable[int]) -> str:
     between = f"{column} between {listed[0]} and {listed[-1]}"
     if listed == list(range(listed[0], listed[-1] + 1)):
         return f"({between})"
-    return f"({between} and {column} in (select unnest('{listed}'::integer[])))"
+    return f"({between} and {column} in ({', '.join(map(str, listed))}))"
 
 
 def insert_many(con: Connection, table: str, rows: Sequence[Mapping[str, object]]) -> None:

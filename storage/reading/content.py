@@ -23,7 +23,7 @@ Kind = Literal["text", "cells", "parquet"]
 # Given a free choice, the detector takes Western text for one of many rare code pages.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HIGH_BYTES = bytes(range(0x80, 0x100))
-_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
+_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError, UnicodeError)
 
 
 @contextmanager

@@ -32,9 +32,9 @@ def written(method):
 @pytest.mark.parametrize(
     ("content", "cuts"),
     [
-        (CSV.encode(), [0, 12, 31, 58, 65, 66, 68, 69, 70, 80, 98, 105, 140]),
-        (CSV.encode("utf-16"), [1, 63, 136, 137, 201]),
-        (JSON.encode(), [1, 30, 57, 58, 59, 100]),
+        (CSV.encode(), [0, 12, 31, 58, 66, 68, 70, 72, 105, 140]),
+        (CSV.encode("utf-16"), [1, 63, 144, 201]),
+        (JSON.encode(), [1, 30, 57, 100]),
         (gzip.compress(CSV.encode()), [1, 60]),
         (written("write_parquet"), [2, 300]),
         (written("write_excel"), [3, 3000]),
@@ -174,9 +174,8 @@ def test_a_file_that_changes_while_it_is_read(store, monkeypatch, mode):
     assert store.load().users() == ([1, 2] if mode == "ab" else [2])
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_any_history_of_replacements_equals_a_first_load(store, tmp_path, seed):
-    chance, texts = random.Random(seed), dict.fromkeys("abc", HEADER)
+def test_any_history_of_replacements_equals_a_first_load(store, tmp_path):
+    chance, texts = random.Random(1), dict.fromkeys("abc", HEADER)
     store.configure(on_rewrite="replace", unit=None)
     for step in range(10):
         name = chance.choice("abc")

@@ -20,7 +20,7 @@ def test_bad_rows_are_set_aside_with_their_true_lines(store):
     )
     store.write("1.csv", text).load().append("1.csv", lines(7) + "u8\nu9,A,never,1\n").load()
     store.write("2.jsonl", '{"user": "x", "arm": "A", "at": "2026-03-01"}\n\n{"us\n[1]\n{"a": 1}')
-    store.load()
+    store.write("3.csv", HEADER).write("4.jsonl", "").load()
     assert store.sql("select line, reason, detail[:30] from set_aside order by file, line") == [
         (7, "unreadable", "user is blank"),
         (8, "unreadable", "not 4 fields: u2,A"),
@@ -67,7 +67,7 @@ def test_a_file_is_refused_over_ten_and_over_one_percent_or_when_all_is_bad(stor
 
 @pytest.mark.parametrize("rows", [0, 50, 50_000, 300_000])
 def test_an_open_quote_does_not_swallow_rows_in_silence(store, rows):
-    store.write("a.csv", HEADER + lines(1) + '"' + lines(2) * rows)
+    store.write("a.csv", HEADER + lines(1) + '"u2,A\n' + lines(2) * rows)
     assert "line 3 opens a quote" in store.problem()
 
 
