@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.naive import Z_95, direction
@@ -79,14 +81,15 @@ class _Draws:
     weights: Floats
     batch_weights: Floats
 
-    def expect(self, values: Floats) -> Floats:
+    def expect(self, values: NDArray[Any]) -> Floats:
         """The posterior mean from all draws, then from each batch of them."""
         means = values.reshape(len(values), _BATCHES, -1, values.shape[-1]).mean(2)
         batches = np.einsum("bs,sba->ba", self.batch_weights, means)
         return np.vstack([self.weights @ means.mean(1), batches])
 
     def deviation(self, values: Floats) -> Floats:
-        return np.sqrt(self.expect((values - self.expect(values)[0]) ** 2)[0])
+        deviation: Floats = np.sqrt(self.expect((values - self.expect(values)[0]) ** 2)[0])
+        return deviation
 
 
 def _sampled(
@@ -111,7 +114,7 @@ def _noise(estimates: Floats) -> Floats:
 
 
 def _has_lift(totals: Totals, model: Model, draws: _Draws, stored: Floats | None) -> bool:
-    """Whether the control's mean is clear of zero. Where NUTS cannot tell, the store is believed."""
+    """Whether the control's mean is clear of zero. If NUTS cannot tell, the store does."""
     control = draws.means[..., :1]
     if model.type != "mean" and (control > 0).all():
         return True
@@ -130,7 +133,7 @@ def _averages(draws: _Draws, sign: float, base: float | None) -> dict[str, Float
     divisor = control if base is None else np.full_like(control, base)
     unseen, size = _UNSEEN / means.shape[1], draws.deviation(diff).max()
 
-    def chance(events: Floats) -> Floats:
+    def chance(events: NDArray[np.bool_]) -> Floats:
         estimates = draws.expect(events)
         return np.stack([estimates[0], _noise(estimates) + unseen + 1e-3])
 

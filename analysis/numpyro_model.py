@@ -93,7 +93,8 @@ class Chains:
     def weights(self, draws: slice = slice(None)) -> Floats:
         """The posterior weight of each scale, as these draws estimate it."""
         above, below = self.bridge[:, :, draws].mean(2)
-        return softmax(self.log_weights + np.log(above / below))
+        weights: Floats = softmax(self.log_weights + np.log(above / below))
+        return weights
 
 
 def draw_samples(

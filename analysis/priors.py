@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import signature
 from numbers import Real
-from typing import Any
+from typing import Any, TypeGuard
 
 from liftwatch.analysis.errors import UsageError, nearest
 
@@ -121,7 +121,9 @@ def beta_from_setting(setting: object) -> tuple[float, float]:
             return named[setting]
         case str():
             raise UsageError(f'conjugate_prior: there is no "{setting}". {nearest(setting, named)}')
-        case [a, b] if all(_is_number(each) and MIN_BETA <= each <= MAX_BETA for each in (a, b)):
+        case [a, b] if (
+            _is_number(a) and _is_number(b) and MIN_BETA <= min(a, b) <= max(a, b) <= MAX_BETA
+        ):
             return float(a), float(b)
     raise UsageError(
         'conjugate_prior must be "uniform", "jeffreys" or [a, b], with both from '
@@ -195,7 +197,7 @@ def _solve(rising: Callable[[float], float], target: float, low: float, high: fl
     return high
 
 
-def _is_number(value: object) -> bool:
+def _is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < 1e300
 
 

@@ -123,7 +123,8 @@ def baseline_of_pairs(parts: Components) -> list[Likelihood]:
     weights = point_weights * parts.weights
 
     def average(values: Floats) -> Floats:
-        return (weights * values).sum((0, 2))
+        total: Floats = (weights * values).sum((0, 2))
+        return total
 
     def centred(values: Floats) -> tuple[Floats, Floats]:
         mean = average(values)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from liftwatch.analysis.engine.plane import Plane
+from liftwatch.analysis.engine.plane import BetaPlane, Plane
 from liftwatch.analysis.engine.quadrature import Indices, in_blocks
 from liftwatch.analysis.totals import Floats
 
@@ -24,7 +24,7 @@ _HALVINGS = 6
 _OUTWARD = np.array([-1.0, 1.0, -1.0, 1.0])[:, None]
 
 
-def interval_ends(plane: Plane, bent: NDArray[np.bool_]) -> Floats:
+def interval_ends(plane: Plane | BetaPlane, bent: NDArray[np.bool_]) -> Floats:
     """The low and high ends of the lift, then those of the difference. `bent` marks rows."""
 
     def work(is_bent: int, rows: Indices) -> Floats:
@@ -50,7 +50,7 @@ def share_above(plane: Plane, least: float) -> Floats:
     return in_blocks(work, np.zeros(len(plane.origin), bool), lambda _: len(first))
 
 
-def _along_lines(plane: Plane, angle: Floats, rough: Floats) -> Floats:
+def _along_lines(plane: Plane | BetaPlane, angle: Floats, rough: Floats) -> Floats:
     """The value that 2.5% of the plane is beyond, on parallel lines that head for each tail.
 
     A line is interpolated between knots, on a log-like scale that makes heavy tails straight.
@@ -70,7 +70,8 @@ def _along_lines(plane: Plane, angle: Floats, rough: Floats) -> Floats:
     def outward(distance: Floats) -> Floats:
         lift, diff = plane.at(distance * cos - _LINES * sin, distance * sin + _LINES * cos)
         diff[..., :2, :] = lift[..., :2, :]
-        return np.arcsinh(log_lift(diff) / unit)
+        values: Floats = np.arcsinh(log_lift(diff) / unit)
+        return values
 
     values = np.maximum.accumulate(outward(_FIRST_KNOTS))
     knots = np.broadcast_to(_FIRST_KNOTS, values.shape)
@@ -94,7 +95,8 @@ def _tail_value(knots: Floats, values: Floats, low: Floats, high: Floats) -> tup
         return distance
 
     def excess(value: Floats) -> Floats:
-        return -ndtri((_LINE_WEIGHTS * ndtr(-crossing(value))).sum(0)) - _RADIUS
+        beyond: Floats = -ndtri((_LINE_WEIGHTS * ndtr(-crossing(value))).sum(0)) - _RADIUS
+        return beyond
 
     under, over = excess(low), excess(high)
     for _ in range(_HALVINGS):

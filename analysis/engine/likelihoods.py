@@ -68,7 +68,8 @@ class Binomial(Likelihood):
 
     @staticmethod
     def mean(theta: Floats) -> Floats:
-        return 1 / (1 + np.exp(_bounded(-theta)))
+        mean: Floats = 1 / (1 + np.exp(_bounded(-theta)))
+        return mean
 
     def log(self, theta: Floats) -> Floats:
         # Counting the rarer outcome avoids a difference of nearly equal numbers.
@@ -77,7 +78,9 @@ class Binomial(Likelihood):
         step = (theta - self.peak) * np.where(common, -1.0, 1.0)
         share = self.mean(-np.abs(self.peak))
         capped = _bounded(step)
-        return rare * step - self.n * (np.log1p(share * np.expm1(capped)) + _excess(step))
+        growth = np.log1p(share * np.expm1(capped)) + _excess(step)
+        log: Floats = rare * step - self.n * growth
+        return log
 
     def at(self, theta: Floats) -> Local:
         odds = np.exp(_bounded(theta))
@@ -146,7 +149,7 @@ LOGISTIC = Binomial(np.ones((1, 1)), np.full((1, 1), 2.0), np.zeros((1, 1)))
 
 
 def _bounded(exponent: Floats) -> Floats:
-    return np.clip(exponent, -_EXP_LIMIT, _EXP_LIMIT)
+    return np.minimum(np.maximum(exponent, -_EXP_LIMIT), _EXP_LIMIT)  # quicker than np.clip
 
 
 def _excess(exponent: Floats) -> Floats | float:

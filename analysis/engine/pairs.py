@@ -28,7 +28,6 @@ from liftwatch.analysis.engine.quadrature import (
 from liftwatch.analysis.totals import Floats
 
 _DEPTH = 17.0  # the grid ends where the log density has dropped this far
-_NODES_A_SAMPLE = 5
 _BEND = 6.0  # this far from the pivot, the log likelihood is close to a straight line
 
 
@@ -94,16 +93,17 @@ def tables(
     stretch, low, high = _span(pairs, peaks, skewed)
     first, last, zero = (stretch.position(point) for point in (low, high, np.zeros(1)))
     ridge = peaks.ridge if pairs.among_others else peaks.of_likeliest(peaks.ridge)
-    samples = 5 + 9 * (_unbent(high, stretch.pivot) - _unbent(low, stretch.pivot))
-    counts = (last - first) / step + 2
-    counts = rounded_up(np.maximum(counts, _NODES_A_SAMPLE * samples) if skewed else counts)
+    # A wider range needs more samples of the likelihood. They come with a longer grid.
+    nodes_a_sample = 7 if pairs.among_others else 5
+    needed = 25 + 45 * (_unbent(high, stretch.pivot) - _unbent(low, stretch.pivot))
+    counts = rounded_up(np.maximum((last - first) / step + 2, skewed * needed))
     for count, rows in blocks(counts, lambda count: count * (ridge.shape[1] + 1) // 2):
         spacing = (last[rows] - first[rows]) / (count - 2)
         offset = np.round((zero[rows] - (first[rows] + last[rows]) / 2) / spacing)
         u = zero[rows] + spacing * (np.arange(count)[:, None] - count // 2 - offset)
         delta, derivative = stretch.rows(rows).points(u)
         zero_node = (count // 2 + offset).astype(np.intp)
-        block, sampled = pairs.rows(rows), count // _NODES_A_SAMPLE + 1 if skewed else 7
+        block, sampled = pairs.rows(rows), max(7, skewed * (count // nodes_a_sample + 1))
         fields = _given_delta(block, ridge[..., rows], delta, stretch.pivot[rows], sampled, beta)
         yield rows, _table(block, delta, derivative * spacing, zero_node, fields)
 
@@ -202,8 +202,8 @@ def _table(pairs: Pairs, delta: Floats, spacing: Floats, zero: Indices, fields: 
     mass = parts.sum(0)
 
     def average(values: Floats) -> Floats:
-        total: Floats = np.einsum("snr,snr->nr", parts, values)
-        return total / mass
+        average: Floats = np.einsum("snr,snr->nr", parts, values) / mass
+        return average
 
     if beta:
         means, variances, thirds = beta

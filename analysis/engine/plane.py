@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
 from liftwatch.analysis.engine.likelihoods import Likelihood
 from liftwatch.analysis.engine.pairs import Table
@@ -38,7 +38,7 @@ class Plane:
         deviation = np.sqrt(variance := np.maximum(variance, 1e-40))
         skew = np.clip(third / (variance * deviation), -2, 2)
         columns = [score, table.delta, slope, mean, deviation, skew]
-        offsets = _ROW_GAP * np.arange(len(origin))
+        offsets = _ROW_GAP * np.arange(len(origin), dtype=np.float64)
         flat = np.stack([column.T for column in columns]).reshape(len(columns), -1)
         return cls(flat, (score + offsets).T.ravel(), offsets, link, origin)
 
@@ -70,6 +70,28 @@ class Plane:
         return diff / np.maximum(np.abs(control + self.origin), 1e-150), diff
 
 
+@dataclass(frozen=True)
+class BetaPlane:
+    """The same for two independent Beta arms, through their exact but slow quantiles.
+
+    It serves where converters and the rest are both few, and β given δ is no log-gamma.
+    """
+
+    link: Likelihood
+    """Shaped (2, 1, rows)."""
+    origin: Floats
+
+    def rows(self, index: Indices) -> "BetaPlane":
+        return BetaPlane(self.link.rows(index), self.origin[index])
+
+    def at(self, first: Floats, second: Floats) -> tuple[Floats, Floats]:
+        control, treatment = (
+            betaincinv(x[0], (n - x)[0], ndtr((second + side * first) / np.sqrt(2)))
+            for x, n, side in zip(self.link.x, self.link.n, (-1, 1), strict=True)
+        )
+        return (treatment - control) / np.maximum(control, 1e-150), treatment - control
+
+
 def _inverse_cubic(height: Floats, start: Floats, end: Floats) -> Floats:
     """Where the cubic from (0, 0) to (1, 1), with these slopes at its ends, has this height."""
     start, end = np.clip(start, 0.05, 3), np.clip(end, 0.05, 3)
@@ -78,7 +100,8 @@ def _inverse_cubic(height: Floats, start: Floats, end: Floats) -> Floats:
     cube = start + end - 2
     square = 1 - start - cube
     value, slope = x * (start + x * (square + x * cube)), start + x * (2 * square + 3 * x * cube)
-    return np.clip(x - (value - height) / np.maximum(slope, 0.05), 0, 1)
+    closer: Floats = np.clip(x - (value - height) / np.maximum(slope, 0.05), 0, 1)
+    return closer
 
 
 def _log_gamma(score: Floats, skew: Floats) -> Floats:
@@ -89,4 +112,5 @@ def _log_gamma(score: Floats, skew: Floats) -> Floats:
     bend = np.clip(skew / -np.minimum(1 + skew * skew / 5, 1.13), -1.5, 1.5) + 1e-30  # 1/√shape
     square = bend * bend
     root = np.log1p(np.maximum(bend * score / 3 - square / 9, -0.95))
-    return (3 * root / bend + bend * (0.5 + square / 12)) / np.sqrt(1 + square * (0.5 + square / 7))
+    centred: Floats = 3 * root / bend + bend * (0.5 + square / 12)
+    return centred / np.sqrt(1 + square * (0.5 + square / 7))

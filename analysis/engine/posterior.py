@@ -9,9 +9,9 @@ from liftwatch.analysis.engine.best import best_of
 from liftwatch.analysis.engine.centre import Components, baseline_of_pairs, components
 from liftwatch.analysis.engine.curves import Curve, Integral
 from liftwatch.analysis.engine.intervals import interval_ends, share_above
-from liftwatch.analysis.engine.likelihoods import LOGISTIC, Likelihood
+from liftwatch.analysis.engine.likelihoods import LOGISTIC, Binomial, Likelihood
 from liftwatch.analysis.engine.pairs import Pairs, Table, tables
-from liftwatch.analysis.engine.plane import Plane
+from liftwatch.analysis.engine.plane import BetaPlane, Plane
 from liftwatch.analysis.engine.quadrature import Indices, in_blocks, normalised
 from liftwatch.analysis.priors import Prior
 from liftwatch.analysis.totals import Floats
@@ -116,7 +116,9 @@ def _many_arms(arms: Likelihood, origin: Floats, question: Question, skewed: boo
         parts = _components(arms, sd, skewed)
         of_scales, _ = normalised(log_weights + parts.log_evidence, axis=0)
         curve, integral, weights = parts.curve, parts.arms, parts.weights * of_scales
-        baseline = [prior.map(np.hstack) for prior in baseline_of_pairs(parts)]
+        baseline = [
+            prior.map(lambda values: np.hstack([*values])) for prior in baseline_of_pairs(parts)
+        ]
         pairs = Pairs(pairs.arms, sd, np.tile(np.log(of_scales), treatments), baseline, True)
     means = (weights * integral.arm_means[0]).sum((1, 2))
     summary = _against_control(pairs, origin, question, skewed, means)
@@ -177,13 +179,23 @@ def _pair_columns(pairs: Pairs, origin: Floats, question: Question, skewed: bool
         rows = np.hstack(order)
         bent = _least_precision(pairs.arms, origin)[rows] < _NEARLY_LINEAR
         columns[5:, rows] = interval_ends(Plane.joined(planes), bent)
+        if question.prior is None and len(rows := _few_of_both_outcomes(pairs.arms)):
+            exact = BetaPlane(pairs.arms, origin).rows(rows)
+            columns[5:, rows] = interval_ends(exact, np.ones(len(rows), bool))
     if margin is not None:
         above = share_above(Plane.joined(planes), -sign * margin)
         columns[2, np.hstack(order)] = above if sign > 0 else 1 - above
     return columns
 
 
+def _few_of_both_outcomes(arms: Likelihood) -> Indices:
+    """The rows where an arm has few converters, and an arm has few units that did not convert."""
+    few = np.maximum(arms.x.min(0), (arms.n - arms.x).min(0))[0] < 4.7
+    return np.flatnonzero(few & isinstance(arms, Binomial))
+
+
 def _control_deviation(table: Table) -> Floats:
     _, variance, _ = table.beta
     apart = table.control - (table.mass * table.control).sum(0)
-    return np.sqrt((table.mass * (apart * apart + variance)).sum(0))
+    deviation: Floats = np.sqrt((table.mass * (apart * apart + variance)).sum(0))
+    return deviation

@@ -143,7 +143,7 @@ def interpolate(samples: Floats, at: Floats) -> Floats:
 
 @cache
 def _to_coefficients(count: int) -> Floats:
-    return np.linalg.inv(chebyshev.chebvander(chebyshev_nodes(count), count - 1))
+    return np.linalg.inv(chebyshev.chebvander(chebyshev_nodes(count), count - 1)).astype(np.float64)
 
 
 @cache

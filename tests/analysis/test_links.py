@@ -102,8 +102,15 @@ def test_the_currency_does_not_matter(estimate, model, arms):
 @BAYESIAN
 @pytest.mark.parametrize(
     "arms",
-    [([7], [9]), ([0] * 9, [0] * 8), ([0] * 9, [0, 0, 25]), ([], [4, 0]), ([5] * 9, [5] * 9), ([5, -5], [2, 0])],
-)  # fmt: skip
+    [
+        ([7], [9]),
+        ([0] * 9, [0] * 8),
+        ([0] * 9, [0, 0, 25]),
+        ([], [4, 0]),
+        ([5] * 9, [5] * 9),
+        ([5, -5], [2, 0]),
+    ],
+)
 def test_revenue_is_finite_from_the_first_look(estimate, arms):
     found = estimate(totals_of(*arms), REVENUE)
     assert all(np.isfinite(values).all() for values in vars(found).values())

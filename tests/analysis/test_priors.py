@@ -27,10 +27,16 @@ def share_within(prior, size):
         ({"family": "default"}, DEFAULT_PRIOR),
         ({"family": "normal", "sd": 0.2}, Prior((0.2,), (1,))),
         ({"sd": 1}, Prior((1,), (1,))),
-        ({"family": "spike_slab", "slab_sd": 0.5, "slab_weight": 0.25}, Prior((0.003, 0.5), (0.75, 0.25))),
-        ({"family": "mixture", "sd": [0.1, 0.2, 1], "weights": [3, 0, 1]}, Prior((0.1, 1), (0.75, 0.25))),
+        (
+            {"family": "spike_slab", "slab_sd": 0.5, "slab_weight": 0.25},
+            Prior((0.003, 0.5), (0.75, 0.25)),
+        ),
+        (
+            {"family": "mixture", "sd": [0.1, 0.2, 1], "weights": [3, 0, 1]},
+            Prior((0.1, 1), (0.75, 0.25)),
+        ),
     ],
-)  # fmt: skip
+)
 def test_tables(table, expected):
     assert prior_from_table(table) == expected
 
