@@ -8,6 +8,7 @@ run they must equal an undisturbed project's, with each alert stored once and de
 """
 
 import argparse
+import functools
 import itertools
 import json
 import os
@@ -29,7 +30,7 @@ from polars.testing import assert_frame_equal
 
 from liftwatch.flows.pipeline import DirectSteps, run_pipeline
 from liftwatch.flows.requests import Request
-from liftwatch.project import Project
+from liftwatch.storage.results.query import open_results
 
 STEPS = ("take_in", "update", "record", "publish", "deliver")
 UNITS = 6000
@@ -124,21 +125,22 @@ def kill_within(folder, position, delay):
     return last if last in STEPS else None
 
 
-def read(folder, queries):
+def read(folder):
     if not (folder / "results.duckdb").exists():
-        return None
-    return [Project(folder).sql(f"{query} order by all") for query in queries]
+        return dict.fromkeys(LOOKS + RECORD, pl.DataFrame())
+    with open_results(folder) as results:
+        return {query: results.frame(f"{query} order by all") for query in LOOKS + RECORD}
 
 
-def same(ours, theirs):
-    if ours is None or theirs is None:
-        return ours is theirs
-    try:
-        for left, right in zip(ours, theirs, strict=True):
-            assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=1e-12)
-    except AssertionError:
-        return False
-    return True
+read_once = functools.cache(read)
+
+
+def differing(ours, theirs, queries):
+    for query in queries:
+        try:
+            assert_frame_equal(ours[query], theirs[query], rel_tol=1e-9, abs_tol=1e-12)
+        except AssertionError:
+            yield f"`{query}` differs"
 
 
 def rehearse(root):
@@ -156,13 +158,11 @@ def rehearse(root):
 
 
 def faults_after_kill(folder, before, after, alerts):
-    published = read(folder, LOOKS)
-    if not any(same(published, read(state, LOOKS)) for state in (before, after)):
+    published = read(folder)
+    if all(any(differing(published, read_once(state), LOOKS)) for state in (before, after)):
         yield "half a run was published"
     yield from run_pipeline(folder, Request(), DirectSteps()).problems
-    for query in (*LOOKS, *RECORD):
-        if not same(read(folder, [query]), read(after, [query])):
-            yield f"`{query}` differs"
+    yield from differing(read(folder), read_once(after), LOOKS + RECORD)
     if list(dict.fromkeys(received)) != alerts:
         yield f"the webhook got {received}, not {alerts}"
 

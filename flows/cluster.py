@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.flows.updating import Update, update_experiment
@@ -14,14 +15,23 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 
 
+def connect(address: str) -> Any:
+    from distributed import Client
+
+    return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+
+
+def submit(client: Any, folder: Path, name: str, rebuild: bool) -> Any:
+    """Not `pure`, or Dask would answer with an earlier run's result."""
+    return client.submit(update_experiment, folder, name, rebuild, pure=False)
+
+
 def reachable(address: str) -> bool:
     """If not, the steps are to run here: slow results are better than none."""
     if not find_spec("prefect_dask"):
         raise UsageError("[dask] in the project file needs: pip install 'liftwatch[dask]'")
-    from distributed import Client
-
     try:
-        with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+        with connect(address) as client:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except (OSError, ValueError) as error:
         log.warning(
@@ -33,10 +43,8 @@ def reachable(address: str) -> bool:
 
 def update_on(address: str, folder: Path, names: Sequence[str], rebuild: bool) -> Iterator[Update]:
     """For a run that no Prefect API tracks."""
-    from distributed import Client
-
-    with Client(address, set_as_default=False) as client:
-        futures = [client.submit(update_experiment, folder, n, rebuild, pure=False) for n in names]
+    with connect(address) as client:
+        futures = [submit(client, folder, name, rebuild) for name in names]
         for name, future in zip(names, futures, strict=True):
             try:
                 yield future.result()

@@ -58,7 +58,7 @@ def send_test(folder: Path, names: Sequence[str] = ()) -> dict[str, str | None]:
     for name in names:
         if name not in channels:
             raise UsageError(f'there is no channel "{name}". {nearest(name, channels)}')
-    alert = {
+    alert: Row = {
         "id": f"test-{now:%Y%m%dT%H%M%S}",
         "experiment": "test",
         "kind": "test",
@@ -106,7 +106,7 @@ def _send_in_order(
     for alert in alerts:
         for backoff in (*BACKOFF_SECONDS, None):
             failure = send(channel, alert)
-            yield Attempt(name, alert["id"], failure and failure.reason)
+            yield Attempt(name, alert["id"], failure.reason if failure else None)
             if not failure:
                 break
             if backoff is None or failure.retry_after > LONGEST_WAIT_SECONDS:

@@ -5,9 +5,10 @@ import logging
 import re
 import signal
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
+from io import StringIO
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -44,7 +45,8 @@ class Deployments:
         """Until SIGINT or SIGTERM, which cancel the run in progress and pause the schedule."""
         handlers = {stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM)}
         try:
-            asyncio.run(self._run(shared))
+            with redirect_stdout(StringIO()):  # where the runner prints an outage's tracebacks
+                asyncio.run(self._run(shared))
         finally:
             for stop, handler in handlers.items():
                 signal.signal(stop, handler)
@@ -66,6 +68,9 @@ class Deployments:
             upkeep = asyncio.create_task(self._keep_up(runner, client, scheduled))
             try:
                 await runner.start()
+            except Exception:
+                if not runner.stopping:  # else the API is down, and the schedule stays unpaused
+                    raise
             finally:
                 upkeep.cancel()
 

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
 
-from prefect import task
+from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
-from prefect.states import State
+from prefect.settings import get_current_settings
+from prefect.task_runners import ThreadPoolTaskRunner
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.cluster import lost, reachable
+from liftwatch.flows import cluster
 from liftwatch.flows.delivery import deliver_alerts
 from liftwatch.flows.intake import Intake, take_in
 from liftwatch.flows.pipeline import Progress
@@ -21,6 +23,8 @@ from liftwatch.flows.recording import publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.updating import Update, update_experiment
 from liftwatch.storage.database import is_passing
+
+T = TypeVar("T")
 
 
 class StepFailed(LiftwatchError):
@@ -46,6 +50,7 @@ def _without_traceback(record: logging.LogRecord) -> bool:
 for _logger in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_logger).addFilter(_without_traceback)
 
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _OPTIONS: dict[str, Any] = {
     "cache_policy": NO_CACHE,
     "persist_result": False,
@@ -64,8 +69,10 @@ def _ingest(folder: Path, request: Request, progress: Progress) -> Intake:
 
 
 @task(name="update", task_run_name="update {name}", **_OPTIONS)
-def _update(folder: Path, name: str, rebuild: bool) -> Update:
-    update = update_experiment(folder, name, rebuild)
+def _update(
+    folder: Path, name: str, rebuild: bool, step: Callable[..., Update] = update_experiment
+) -> Update:
+    update = step(folder, name, rebuild)
     if update.problem:
         raise StepFailed(update.problem, update, update.passing)
     return update
@@ -78,8 +85,8 @@ def _deliver(folder: Path) -> list[str] | None:
     return failures
 
 
-_record = task(record_updates, name="record", **_OPTIONS)
-_publish = task(publish_results, name="publish", **_OPTIONS)
+_record = task(name="record", **_OPTIONS)(record_updates)
+_publish = task(name="publish", **_OPTIONS)(publish_results)
 
 
 class TaskSteps:
@@ -100,12 +107,11 @@ class TaskSteps:
                 try:
                     updates.append(_outcome(future.result))
                 except Exception as error:
-                    updates.append(lost(name, error))
+                    updates.append(cluster.lost(name, error))
         return updates
 
     def record(self, folder: Path, intake: Intake, updates: list[Update]) -> RunResult:
-        result: RunResult = _record(folder, intake, updates)
-        return result
+        return _record(folder, intake, updates)
 
     def deliver(self, folder: Path) -> list[str] | None:
         return _outcome(partial(_deliver, folder))
@@ -114,20 +120,36 @@ class TaskSteps:
         _publish(folder, result)
 
 
-def _outcome(call: Callable[[], Any]) -> Any:
+def _outcome(call: Callable[[], T]) -> T:
     try:
         return call()
     except StepFailed as failure:
-        return failure.outcome
+        return cast(T, failure.outcome)
 
 
 @contextmanager
 def _submitter(intake: Intake) -> Iterator[Callable[..., PrefectFuture[Update]]]:
     """Submits to the project's Dask cluster, or else to the flow's task runner."""
-    if intake.pending and intake.cluster and reachable(intake.cluster):
+    if not (intake.pending and intake.cluster and cluster.reachable(intake.cluster)):
+        yield _update.submit
+    elif _workers_reach_api(intake.cluster):
         from prefect_dask import DaskTaskRunner
 
         with DaskTaskRunner(address=intake.cluster) as runner:
             yield lambda **parameters: runner.submit(_update, parameters)
-    else:
-        yield _update.submit
+    else:  # a task cannot start without the API, so it stays here and waits for its step
+        with (
+            cluster.connect(intake.cluster) as client,
+            ThreadPoolTaskRunner[Any](len(intake.pending)) as waiters,
+        ):
+            remote = {"step": lambda *arguments: cluster.submit(client, *arguments).result()}
+            yield lambda **parameters: waiters.submit(_update, parameters | remote)
+
+
+def _workers_reach_api(scheduler: str) -> bool:
+    """Not from other machines if it listens on loopback, as the server of `serve` does."""
+    return _on_loopback(scheduler) or not _on_loopback(get_current_settings().api.url or "")
+
+
+def _on_loopback(address: str) -> bool:
+    return urlsplit(address if "//" in address else f"//{address}").hostname in _LOOPBACK

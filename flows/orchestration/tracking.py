@@ -36,10 +36,11 @@ def run_tracked(api: str, folder: Path, request: Request, progress: Progress) ->
 
     with using_api(api), deployable.called_from(progress) as caller:
         try:
-            if request.rebuild:
+            if request.overrides:
                 original, _, name = request.experiments[0].partition("@")
-                names = (original, name) if request.overrides else (request.experiments[0], None)
-                deployable.rerun(names[0], dict(request.overrides), names[1], str(folder))
+                deployable.rerun(original, dict(request.overrides), name, str(folder))
+            elif request.rebuild:
+                deployable.rerun(request.experiments[0], project=str(folder))
             else:
                 deployable.monitor(list(request.experiments), str(folder))
         except deployable.PartlyFailed:
@@ -50,7 +51,8 @@ def run_tracked(api: str, folder: Path, request: Request, progress: Progress) ->
             if caller.error:
                 raise caller.error from None
             log.warning("%s. The run is done, but not recorded there.", ApiDown(api, error))
-    assert caller.result
+    if not caller.result:
+        raise LiftwatchError("Prefect ended the flow run before it was done")
     return caller.result
 
 

@@ -1,4 +1,5 @@
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def serve(port: int | None, name: str | None, folder: Path) -> None:
     from liftwatch.flows.orchestration.serving import serve
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stdout = sys.stdout
     with suppress(KeyboardInterrupt):
-        serve(folder.resolve(), name, port, lambda line: click.echo(plain(line)))
+        serve(folder.resolve(), name, port, lambda line: click.echo(plain(line), stdout))
     click.echo("Stopped.")
