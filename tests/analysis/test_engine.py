@@ -81,7 +81,12 @@ def test_revenue_and_mean(type, sizes):
         (estimate_conjugate, linked.conjugate, None),
     ):
         exact = slow_posterior(
-            arms.x.ravel(), arms.n.ravel(), prior, link=name, origin=linked.origin
+            arms.x.ravel(),
+            arms.n.ravel(),
+            prior,
+            link=name,
+            origin=linked.origin,
+            power=17 if prior else 19,
         )
         exact |= {key: exact[key] * linked.unit for key in ("diff_low", "diff_high")}
         assert max(errors(estimate(totals, Model(type)), exact).values()) < 1
