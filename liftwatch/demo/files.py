@@ -12,7 +12,7 @@ import polars as pl
 from liftwatch.storage import layout
 
 PROJECT_FILE = files(__package__).joinpath("liftwatch.toml").read_text(encoding="utf-8")
-BATCH_DAYS = (1, 3, 7, 14, 21)
+BATCH_DAYS = (1, 3, 10, 21)
 """A batch is exported at the end of each of these days."""
 
 _START = datetime(2025, 3, 3)
@@ -29,7 +29,6 @@ class Truth:
     seed: int
 
 
-# The seeds are picked for a vivid example. `liftwatch study errors` shows the average case.
 TRUTHS = {
     "checkout": Truth(4000, 0.04, {"old": 0, "new": 0.12}, seed=522),
     "popup": Truth(1500, 0.04, {"off": 0, "on": -0.15}, seed=201),

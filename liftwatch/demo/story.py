@@ -75,6 +75,7 @@ def ending(overviews: Sequence[Overview]) -> Iterator[str]:
             for effect in [words.leading_effect(overview)]
         ),
     )
+    yield "This draw was picked to be vivid. `liftwatch study errors` shows the average."
 
 
 def next_steps(quoted_folder: str) -> str:

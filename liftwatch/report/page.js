@@ -36,7 +36,7 @@
   }
 
   const watcher = new IntersectionObserver(
-    (entries) => entries.filter((entry) => entry.isIntersecting).forEach(({ target }) => show(target)),
+    (entries) => entries.forEach((entry) => entry.isIntersecting && show(entry.target)),
     { rootMargin: "400px" },
   );
 
@@ -48,6 +48,17 @@
   for (const form of forms) {
     watcher.observe(form);
     form.addEventListener("change", () => show(form));
+    // A finger cannot hover, so a tap stands in for it.
+    form.addEventListener("click", (tap) => {
+      for (const type of ["pointerover", "pointermove"]) {
+        tap.target.dispatchEvent(new PointerEvent(type, tap));
+      }
+    });
   }
-  addEventListener("beforeprint", () => forms.filter((form) => !form.querySelector("svg")).forEach(show));
+  addEventListener("touchstart", () => {
+    document.getElementById("vg-tooltip-element")?.classList.remove("visible");
+  });
+  addEventListener("beforeprint", () => {
+    forms.filter((form) => !form.querySelector("svg")).forEach(show);
+  });
 })();

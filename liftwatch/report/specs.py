@@ -85,8 +85,8 @@ def _risk(x: Spec) -> list[Spec]:
     }
     worded = f"{{}} < {LEAST_RISK} ? '<0.001%' : format({{}}, '.2p')"
     tooltip = {
-        "Risk of shipping it": _if_valid("risk", worded, "'–'"),
-        "Risk of keeping the control": _if_valid("control_regret", worded, "'–'"),
+        "Ship it": _if_valid("risk", worded, "'–'"),
+        "Keep control": _if_valid("control_regret", worded, "'–'"),
     }
     return [
         *_alerts(x),

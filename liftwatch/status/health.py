@@ -96,6 +96,8 @@ def _note(overview: Overview, row: Row, metrics: list[str]) -> Notice:
         text = f"{counted(units, 'unit')} {text}."
     if row["reason"] == "refused_file":
         text = f"A file was refused: {text}"
+    elif row["reason"] == "no_files":
+        text = f"Nothing to count: {text}."
     elif metrics:
         text = f"{wording.listed(metrics)}: {text}"
     is_warning = row["reason"] not in _ORDINARY or (

@@ -27,18 +27,18 @@ def status_text(overviews: Sequence[Overview]) -> str:
     if len(overviews) == 1:
         [overview] = overviews
         metrics = overview.metrics if overview.has_data else []
-        blocks = [_brief(overview, health.notices(overview))]
+        blocks = [_brief(overview)]
         blocks += [_metric(overview, metric) for metric in metrics]
     else:
         footer.append("For one experiment in full: liftwatch status EXPERIMENT")
         if len(overviews) <= MOST_IN_BRIEF:
-            blocks = [_brief(overview, health.warnings(overview)) for overview in overviews]
+            blocks = [_brief(overview) for overview in overviews]
         else:
             blocks = [_table(overviews), *_needing_attention(overviews)]
     return "\n\n".join([*blocks, style(" ".join(footer), dim=True)])
 
 
-def _brief(overview: Overview, notices: Sequence[Notice]) -> str:
+def _brief(overview: Overview) -> str:
     lines = [_headline(overview), _line("Why", words.reason(overview))]
     if overview.has_data:
         lines += [_lift(overview), _line("Data", f"{words.basis(overview)}.")]
@@ -46,7 +46,7 @@ def _brief(overview: Overview, notices: Sequence[Notice]) -> str:
         lines.append(_line("Outlook", " ".join(outlook)))
     for alert in overview.standing_alerts:
         lines.append(_line("Alert", words.standing_alert(overview, alert), "magenta"))
-    return "\n".join([*lines, *map(_notice, notices)])
+    return "\n".join([*lines, *map(_notice, health.notices(overview))])
 
 
 def _headline(overview: Overview) -> str:

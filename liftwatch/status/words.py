@@ -31,7 +31,9 @@ class Effect:
     def numbers(self, estimate: str) -> list[float | None]:
         """The value and its interval's ends. The `sequence` has only the ends."""
         columns = ("lift", "low", "high") if self.relative else ("diff", "diff_low", "diff_high")
-        return [self.row.get(f"{estimate}_{column}") for column in columns]
+        value, low, high = (self.row.get(f"{estimate}_{column}") for column in columns)
+        is_rounding_error = value and low and high and abs(value) < 1e-6 * (high - low)
+        return [0.0 if is_rounding_error else value, low, high]
 
     def word(self, value: float | None) -> str:
         return (wording.lift if self.relative else wording.difference)(value)
@@ -49,9 +51,12 @@ class Effect:
 
 
 def effects(overview: Overview, metric: str, row: Row) -> list[Effect]:
-    """The lift where there is one; the difference too, unless the metric is a conversion."""
-    lift = [Effect(row, True)] * overview.is_relative(metric)
-    return lift + [Effect(row, False)] * (not lift or not is_conversion(overview, metric))
+    """The lift where there is one; the difference too, once values give it a scale."""
+    lift, difference = Effect(row, relative=True), Effect(row, relative=False)
+    if not overview.is_relative(metric):
+        return [difference]
+    has_values = any(arm["total"] for arm in overview.arms(metric))
+    return [lift, difference] if has_values and not is_conversion(overview, metric) else [lift]
 
 
 def leading_effect(overview: Overview) -> Effect:

@@ -93,7 +93,9 @@ def test_someone_elses_folder_is_left_alone(tmp_path, name):
 
 def test_an_interrupted_demo_goes_on_with_the_batch_that_no_run_read(tmp_path):
     first, second, *_ = claim(tmp_path)
-    first.write(tmp_path)
+    files.Batch(first.day, {name: rows.head(9) for name, rows in first.rows.items()}).write(
+        tmp_path
+    )
     Project(tmp_path).run()
     second.write(tmp_path)
     assert tuple(batch.day for batch in claim(tmp_path)) == files.BATCH_DAYS[1:]

@@ -24,7 +24,7 @@ FLAGS = [
     "--disable-sync",
 ]
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +82,8 @@ def browser():
 @pytest.fixture
 def page(browser, report):
     """The report at a phone's width. It must log nothing, ask for nothing and open no dialog."""
-    page, noise = browser.new_page(viewport={"width": 390, "height": 800}), []
-    page.set_default_timeout(120_000)
+    page, noise = browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True), []
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: noise.append(message.text))
     page.on("pageerror", noise.append)
     page.on("dialog", lambda dialog: (noise.append(dialog.message), dialog.dismiss()))
@@ -111,9 +111,14 @@ def test_the_charts_are_drawn_and_follow_their_controls(page, hostile):
     expect(form.locator("[data-kind=risk]")).to_contain_text("0.25% allowed")
 
     plot = lift.locator("svg")
-    plot.hover(position={"x": 200, "y": 150})
     tooltip = page.locator("#vg-tooltip-element")
-    expect(tooltip).to_contain_text("Shrunk")
+    plot.tap(position={"x": 300, "y": 150})
+    expect(tooltip).to_be_visible()
+    expect(tooltip).to_be_in_viewport(ratio=1)
+    tapped = tooltip.text_content()
+    plot.hover(position={"x": 200, "y": 150})
+    expect(tooltip).not_to_have_text(tapped)
+    expect(tooltip).to_be_visible()
     look = int(tooltip.locator(".value").first.inner_text().split(",")[0])
     [(shrunk,)] = hostile.sql(
         "select shrunk_lift from trajectory where (metric, arm, look) = (?, ?, ?)",

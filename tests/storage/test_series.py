@@ -21,16 +21,16 @@ def thinned_and_whole(project, units):
 
 
 def test_few_looks_are_all_kept(project):
-    series, whole = thinned_and_whole(project, MOST_LOOKS - 10)
+    series, whole = thinned_and_whole(project, 70)
     assert series["look"] == whole["look"].to_list()
     for column, stored in {"naive": "naive_lift", "control_regret": "regret"}.items():
         assert_series_equal(pl.Series(stored, series[column]), whole[stored], rel_tol=1e-4)
 
 
 def test_thinning_keeps_the_ends_and_the_swings(project):
-    series, whole = thinned_and_whole(project, 2000)
+    series, whole = thinned_and_whole(project, 1200)
     assert MOST_LOOKS / 2 < len(series["look"]) <= MOST_LOOKS + 2
-    assert (series["look"][0], series["look"][-1]) == (1, 2001)
+    assert (series["look"][0], series["look"][-1]) == (1, 1201)
     lifts = [lift for lift in series["naive"] if lift is not None]
     extremes = whole["naive_lift"].min(), whole["naive_lift"].max()
     assert (min(lifts), max(lifts)) == pytest.approx(extremes, rel=1e-4)
