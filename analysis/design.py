@@ -14,6 +14,7 @@ MetricType = Literal["conversion", "revenue", "mean"]
 Better = Literal["higher", "lower"]
 
 MAX_ARMS = 50
+MAX_UNITS = 10**12
 
 
 @dataclass(frozen=True)

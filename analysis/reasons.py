@@ -120,10 +120,11 @@ def _collecting(looks: _Looks) -> pl.Expr:
         "converters" if is_conversion else "non-zero values",
     )
     nobody = say("nobody has converted on {} yet (if that is odd, check its tracking)", metric)
+    is_dead = (converters == 0) & totals.n.any(axis=1)  # not while every window is still open
     missing = join(
         "; ",
         when(looks.ready.few_units, few_units),
-        when(looks.ready.few_converters, when(converters == 0, nobody, few_converters)),
+        when(looks.ready.few_converters, when(is_dead, nobody, few_converters)),
     )
     enrolled = looks.enrolment.units[looks.rows].sum(axis=1) > 0
     return when(enrolled, say("Too early to say: {}.", missing), "No unit has enrolled yet.")

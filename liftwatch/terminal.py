@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_NUMBER = re.compile(r"[-+−]?\d|$|–$")
+_NUMBER = re.compile(r"[-+−<>]?\d|$|–$")
 
 
 def plain(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from liftwatch.analysis.design import MAX_ARMS
+from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.analysis.past import PastExperiment
 from liftwatch.storage.columns import text_column
@@ -24,7 +24,6 @@ from liftwatch.storage.settings import Source
 
 COLUMNS = ("experiment", "arm", "units", "converters")
 MAX_ROWS = 1_000_000
-_MAX_COUNT = 1e12
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 _ROWS = r"""
@@ -122,7 +121,7 @@ def _rows(con: Connection, shape: Shape, piece: Piece) -> list[_Row]:
 def _valid(units: float | None, converters: float | None) -> Counts | None:
     if units is None or converters is None or units % 1 or converters % 1:
         return None
-    return (units, converters) if 0 <= converters <= units <= _MAX_COUNT else None
+    return (units, converters) if 0 <= converters <= units <= MAX_UNITS else None
 
 
 def _counts(rows: Sequence[_Row]) -> list[Counts]:
@@ -134,7 +133,7 @@ def _counts(rows: Sequence[_Row]) -> list[Counts]:
         units, converters = map(_quoted, row.written)
         raise Refused(
             f"on line {row.line}, units is {units} and converters is {converters}. Both must be "
-            f"whole numbers up to {_MAX_COUNT:,.0f}, with no more converters than units."
+            f"whole numbers up to {MAX_UNITS:,.0f}, with no more converters than units."
         )
     # Beside a count such as 39, 10.000 is ten thousand. With none, all may have three decimals.
     if whole[0] != whole[-1] and not any(str(t).isdigit() for row in rows for t in row.written):

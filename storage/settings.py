@@ -155,7 +155,7 @@ class Experiment(Table):
     where: dict[Column, Texts] = _key("The rows of the source that belong here.", {})
     arms: list[Text] = _key("The control first.", ..., min_length=2, max_length=analysis.MAX_ARMS)
     split: list[Positive] | None = _key("Planned traffic per arm; equal by default.")
-    look_every: int = _key("Units between two looks.", 1000, ge=1, le=10**12)
+    look_every: int = _key("Units between two looks.", 1000, ge=1, le=analysis.MAX_UNITS)
     metrics: dict[str, Metric] = _key("The metrics, by name.", ..., min_length=1)
     primary: str | None = _key("The metric that decides; by default the first.")
     start: Moment | None = _key("Earlier exposures are ignored.")

@@ -7,12 +7,11 @@ from typing import get_args
 
 import click
 
-from liftwatch.analysis.design import MAX_ARMS, Better, Model
+from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Better, Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior, beta_from_setting
 from liftwatch.commands._options import json_option, prior_option
 
-_MAX_UNITS = 1e12
 _COUNT = r"\s*([0-9]{1,3}(?:[,_][0-9]{3}){1,6}|[0-9]{1,21}|[0-9]{1,3}[eE][0-9]{1,2})\s*"
 _ARM = re.compile(rf"(?:(.+)=)?{_COUNT}/{_COUNT}")
 
@@ -87,8 +86,8 @@ def _read_arms(texts: tuple[str, ...]) -> dict[str, tuple[float, float]]:
         converters, units = (float(count.replace(",", "")) for count in match.group(2, 3))
         if converters > units:
             raise UsageError(f"{text!r} has more converters than units. Converters come first.")
-        if not 1 <= units <= _MAX_UNITS:
-            raise UsageError(f"{text!r}: an arm needs from 1 to {_MAX_UNITS:,.0f} units.")
+        if not 1 <= units <= MAX_UNITS:
+            raise UsageError(f"{text!r}: an arm needs from 1 to {MAX_UNITS:,.0f} units.")
         if name in arms:
             raise UsageError(f"two arms are called {name!r}. Give each a name of its own.")
         arms[name] = converters, units
