@@ -30,7 +30,7 @@ class Intake:
     ) -> None:
         self._frame = frame
         self._con, self._rules, self._found, self._run = con, rules, found, run_id
-        self._known = self._recorded()
+        self._known = records.file_stamps(con, rules.name)  # the rest only if there is work
         stored = run(con, "select rules from sources where source = ?", [rules.name])
         self._rules_before: str | None = stored[0][0] if stored else None
         self._has_new_rules = self._rules_before != rereading.describe(con, rules)
@@ -54,6 +54,7 @@ class Intake:
 
     def stage(self, scratch: Path, ids: Iterator[int]) -> None:
         """Changes nothing in the store."""
+        self._known = self._recorded()
         self._ids, self._stager = ids, Stager(scratch, self._rules.source, self._rules.named)
         if self._frame:
             self._changes = self._examiner().examine_frame(self._frame, next(ids))

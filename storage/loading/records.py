@@ -80,6 +80,15 @@ def files_where(con: Connection, condition: str, *values: object) -> list[File]:
     return list(map(File._make, run(con, query, list(values))))
 
 
+def file_stamps(con: Connection, source: str) -> list[File]:
+    """The source's files, with only what it takes to see that nothing has changed."""
+    query = "select id, path, status, stamp, opened_with from files where source = ?"
+    return [
+        File(id, source, path, status, [], 0, None, 0, stamp, opened_with)
+        for id, path, status, stamp, opened_with in run(con, query, [source])
+    ]
+
+
 def save_files(con: Connection, source: str, files: Sequence[File]) -> None:
     """Each takes over its path, unless it was refused: then what was read there earlier stands."""
     if not files:

@@ -32,7 +32,9 @@ def find_lines(
     parts = among("part", stored)
     query = f"select distinct part from {rules.table} where {parts} and added is null"
     flawed = {part for (part,) in run(con, query)}
-    anchors, listed, refusals = [], [], {}
+    anchors = []
+    listed: list[dict[str, object]] = []
+    refusals: dict[int, Refused] = {}
     for part, shape, piece, misfits in scanned:
         part.rows = stored[part.id] + len(misfits)
         is_cheap = piece.lines < _SMALL or scanning.is_regular(shape, piece, part.rows)

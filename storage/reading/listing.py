@@ -8,20 +8,20 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from liftwatch.storage import layout
 
-_NOT_DATA = re.compile(
-    r"""
-    [.~\#].* | .*~                                                  # hidden, or an editor's
-    | .*\.(tmp|temp|part|partial|filepart|crdownload|download|inprogress|_copying_|swp|bak|lock)
-    | _success | _temporary | _delta_log | _(common_|spark_)?metadata | _(started|committed)_.*
-    | __macosx | __pycache__ | thumbs\.db | desktop\.ini | (readme|license)(\..*)?
-    | .*\.(md|html?|pdf|docx?|png|jpe?g|svg|py|r|sh|sql|ipynb|toml|ya?ml|crc|duckdb|wal)
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+_TEMPORARY = ".tmp .temp .part .partial .filepart .crdownload .download .inprogress ._copying_"
+_LEFTOVERS = "~ .swp .bak .lock .crc .duckdb .wal"
+_DOCUMENTS = ".md .htm .html .pdf .doc .docx .png .jpg .jpeg .svg .toml .yml .yaml"
+_SCRIPTS = ".py .r .sh .sql .ipynb"
+_OTHER_ENDINGS = tuple(f"{_TEMPORARY} {_LEFTOVERS} {_DOCUMENTS} {_SCRIPTS}".split())
+_OTHER_NAMES = re.compile(
+    r"[.~#]|_(started|committed)_|(readme|license)(\.|$)|(thumbs\.db|desktop\.ini)$"
+    r"|(_success|_temporary|_delta_log|_(common_|spark_)?metadata|__macosx|__pycache__)$"
 )
 
 
@@ -38,12 +38,14 @@ def find_files(folder: Path, patterns: Iterable[str]) -> list[Found]:
     """In no particular order; see `natural_order`."""
     root = os.path.join(folder.resolve(), "")
     private = os.path.join(layout.private_folder(Path(root)), "")
+    relative = cache(partial(os.path.relpath, start=root))
     found = {}
     for pattern in map(os.path.expanduser, patterns):
         for path in map(os.path.normpath, _expand(root, pattern)):
             name = path.removeprefix(root)
             if name == path and not os.path.isabs(pattern):
-                name = os.path.relpath(path, root)
+                parent, base = os.path.split(path)
+                name = os.path.join(relative(parent), base)
             if not path.startswith(private) and (file := look_at(path, name)):
                 found[path] = file
     return list(found.values())
@@ -58,8 +60,9 @@ def look_at(path: str, name: str) -> Found | None:
         return None
     # The change time catches a copy that keeps the size and sets the modification time back.
     stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    name = os.fsencode(name.replace(os.sep, "/")).decode("utf-8", "backslashreplace")
-    return Found(name, path, status.st_size, stamp)
+    if not name.isascii():
+        name = os.fsencode(name).decode("utf-8", "backslashreplace")
+    return Found(name.replace(os.sep, "/"), path, status.st_size, stamp)
 
 
 def natural_order(file: Found) -> list[str | int]:
@@ -70,7 +73,8 @@ def natural_order(file: Found) -> list[str | int]:
 
 def is_data(name: str) -> bool:
     """Whether a file or folder of this name is taken when nobody has named it outright."""
-    return not _NOT_DATA.fullmatch(name)
+    name = name.lower()
+    return not (name.endswith(_OTHER_ENDINGS) or _OTHER_NAMES.match(name))
 
 
 def _expand(root: str, pattern: str) -> Iterator[str]:
@@ -90,4 +94,4 @@ def _under(path: str) -> Iterator[str]:
         return
     for parent, folders, names in os.walk(path):
         folders[:] = filter(is_data, folders)
-        yield from (os.path.join(parent, name) for name in names if is_data(name))
+        yield from (parent + os.sep + name for name in names if is_data(name))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from liftwatch.storage.database import Connection, run
+from liftwatch.storage.database import Connection, run, scalar
 from liftwatch.storage.reading import times
 from liftwatch.storage.reading.limits import Refused
 from liftwatch.storage.reading.shape import Shape
@@ -24,8 +24,11 @@ class Spelling(NamedTuple):
 
 
 def define_readers(con: Connection) -> None:
-    for name in ("times.sql", "numbers.sql"):
-        run(con, Path(__file__).with_name(name).read_text(encoding="utf-8"))
+    """Once for each connection; the macros are temporary."""
+    if not scalar(con, "select getvariable('readers_defined')"):
+        for name in ("times.sql", "numbers.sql"):
+            run(con, Path(__file__).with_name(name).read_text(encoding="utf-8"))
+        run(con, "set variable readers_defined = true")
 
 
 def likely(source: Source, shape: Shape, elsewhere: Collection[str]) -> Spelling:

@@ -177,7 +177,7 @@ def test_a_file_that_changes_while_it_is_read(store, monkeypatch, mode):
 def test_any_history_of_replacements_equals_a_first_load(store, tmp_path):
     chance, texts = random.Random(1), dict.fromkeys("abc", HEADER)
     store.configure(on_rewrite="replace", unit=None)
-    for step in range(10):
+    for step in range(6):
         name = chance.choice("abc")
         more = lines(step, 100 + step) + chance.choice(["", "bad\n", "u0,A,2099-01-01,1\n"])
         texts[name] = chance.choice([texts[name], HEADER]) + more

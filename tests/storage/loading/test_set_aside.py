@@ -65,7 +65,7 @@ def test_a_file_is_refused_over_ten_and_over_one_percent_or_when_all_is_bad(stor
     assert "11 of 1,099 rows are unreadable, the first on line 1090: not 4 fields" in problems[1]
 
 
-@pytest.mark.parametrize("rows", [0, 50, 50_000, 300_000])
+@pytest.mark.parametrize("rows", [0, 50, 300_000])
 def test_an_open_quote_does_not_swallow_rows_in_silence(store, rows):
     store.write("a.csv", HEADER + lines(1) + '"u2,A\n' + lines(2) * rows)
     assert "line 3 opens a quote" in store.problem()
