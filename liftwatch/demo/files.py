@@ -31,7 +31,7 @@ class Truth:
 
 TRUTHS = {
     "checkout": Truth(4000, 0.04, {"old": 0, "new": 0.12}, seed=522),
-    "popup": Truth(1500, 0.04, {"off": 0, "on": -0.15}, seed=201),
+    "popup": Truth(1500, 0.04, {"no_popup": 0, "popup": -0.15}, seed=201),
     "search": Truth(1500, 0.04, {"classic": 0, "recent": 0.01, "popular": 0.10}, seed=305),
 }
 
