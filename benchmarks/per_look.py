@@ -3,6 +3,8 @@
     python benchmarks/per_look.py PYTHON_WITH_GBSTATS
 
 All times are processor seconds for one look. gbstats needs numpy 1, so it has its own interpreter.
+It returns at once, with no estimate, while the control has no converters, so its time on the rows
+with few converters varies from run to run.
 """
 
 import json
@@ -21,7 +23,7 @@ Counts = tuple[NDArray[np.int64], NDArray[np.int64]]
 Row = tuple[str, float, float, str, float]
 
 REPEATS = 3
-PEER_CALLS = 200  # gbstats takes the same time at any look, so an even sample stands for them all
+PEER_CALLS = 200  # an even sample of the looks stands for them all
 GBSTATS = """
 import json, sys, time
 from gbstats.bayesian.tests import EffectBayesianABTest, EffectBayesianConfig

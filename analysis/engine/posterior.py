@@ -79,9 +79,9 @@ def evidence(arms: Likelihood, sd: Floats) -> Floats:
 def _least_precision(arms: Likelihood, origin: Floats) -> Floats:
     """One over the largest relative variance of an arm: for rare conversion, its converters."""
     precision: Floats = arms.at(arms.peak).curvature[:, 0].min(0)
-    if arms.BENDS:
-        return precision
-    return precision * ((arms.peak[:, 0] + origin) ** 2).min(0, initial=1)
+    if not arms.BENDS:
+        precision *= ((arms.peak[:, 0] + origin) ** 2).min(0, initial=1)
+    return precision
 
 
 def _components(arms: Likelihood, sd: Floats, skewed: bool) -> Components:
