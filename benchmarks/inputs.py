@@ -51,8 +51,8 @@ class Shop:
             with events as (
                 select i, 'u' || (hash(i, {self._salt}) >> 20) as user_id,
                     if({self._draw(3)} < 0.5, 'old', 'new') as variant,
-                    timestamp '2026-03-01' + to_seconds((i * {30 * DAY / self.units} - {delay})::bigint)
-                        as seen_at
+                    timestamp '2026-03-01'
+                        + to_seconds((i * {30 * DAY / self.units} - {delay})::bigint) as seen_at
                 from range({self._written}, {self._written + units}) as numbers(i)
             )
         """

@@ -7,13 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from liftwatch.analysis.design import MAX_ARMS, Better, Model
+from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Better, Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates import estimate_all
 from liftwatch.analysis.priors import beta_from_setting, prior_from_table
 from liftwatch.analysis.totals import Floats, Totals
-
-MAX_UNITS = 1e12
 
 
 def estimate(

@@ -19,7 +19,7 @@ from liftwatch.storage.reading.limits import Refused
 from liftwatch.storage.reading.listing import look_at
 from liftwatch.storage.reading.shape import Piece, Shape
 from liftwatch.storage.reading.spelling import define_readers
-from liftwatch.storage.reading.staging import Stager, find_columns
+from liftwatch.storage.reading.staging import Stager, stage_alone
 from liftwatch.storage.settings import Source
 
 COLUMNS = ("experiment", "arm", "units", "converters")
@@ -68,9 +68,7 @@ def read_catalogue(
 def _read(con: Connection, path: Path, stager: Stager) -> list[_Row]:
     if not (file := look_at(str(path), path.name)):
         raise Refused("it is not a file that can be read.")
-    staged = stager.stage(file)
-    for refusal in find_columns(con, [staged]).values():
-        raise refusal
+    staged = stage_alone(con, stager, file)
     shape = staged.shape
     if missing := [name for name in COLUMNS if name not in shape.columns]:
         raise Refused(

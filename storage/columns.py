@@ -20,7 +20,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from liftwatch.storage.database import identifier, literal
-from liftwatch.storage.settings import Experiment, Source
+from liftwatch.storage.settings import Experiment, Metric, Source
 
 NUMBER = "decimal(38, 15)"
 
@@ -66,6 +66,22 @@ def matches(where: Mapping[str, Sequence[str]]) -> str:
         for column, values in where.items()
     ]
     return f"({' and '.join(tests) or 'true'})"
+
+
+def in_experiment(experiment: Experiment, metric: Metric) -> str:
+    """SQL: is this row of the metric's source free of another experiment's mark?
+
+    In the experiment's own source its `where` holds for outcomes too, but for the columns that
+    the metric's `where` names and those that the row leaves blank.
+    """
+    inherited = experiment.where if experiment.source_of(metric) == experiment.source else {}
+    overridden = set(map(column_key, metric.where))
+    tests = [
+        f"({text_column(column)} is null or {matches({column: values})})"
+        for column, values in inherited.items()
+        if column_key(column) not in overridden
+    ]
+    return " and ".join(tests) or "true"
 
 
 def _spellings(values: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from liftwatch.storage.database import Connection, connect, rows, run, scalar
 from liftwatch.storage.reading import scanning, spelling
 from liftwatch.storage.reading.limits import Refused
 from liftwatch.storage.reading.listing import Found
-from liftwatch.storage.reading.staging import Staged, Stager, find_columns
+from liftwatch.storage.reading.staging import Staged, Stager, stage_alone
 from liftwatch.storage.settings import Source
 
 _SAMPLE = 2000
@@ -85,12 +85,9 @@ def profiled(files: Sequence[Found]) -> Iterator[list[Profile]]:
 
 def _stage(con: Connection, stager: Stager, file: Found, most_lines: int | None = None) -> Staged:
     try:
-        staged = stager.stage(file, most_lines=most_lines)
-        for refusal in find_columns(con, [staged]).values():
-            raise refusal
+        return stage_alone(con, stager, file, most_lines)
     except Refused as refusal:
         raise UsageError(f"{file.name}: {refusal}") from None
-    return staged
 
 
 def _profile(con: Connection, stager: Stager, files: list[Found], table: str) -> Profile:

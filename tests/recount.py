@@ -1,6 +1,6 @@
 """The rules of units and looks, restated slowly: every look is counted afresh, in exact fractions.
 
-Exposures are (unit, arm, time) and orders (unit, time, amount), where an order's time may be a date.
+Exposures are (unit, arm, time) and orders (unit, time, amount); an order's time may be a date.
 """
 
 from datetime import date, datetime

@@ -7,7 +7,7 @@ and `known_at`: the place from which the outcome is part of the metric.
 from collections import Counter
 from datetime import timedelta
 
-from liftwatch.storage.columns import NUMBER, column_key, matches, number_column, text_column
+from liftwatch.storage.columns import NUMBER, in_experiment, matches, number_column
 from liftwatch.storage.counting.events import events_view
 from liftwatch.storage.counting.units import Fates
 from liftwatch.storage.database import Connection, literal, run
@@ -22,25 +22,6 @@ def outcomes_table(definition: Definition, metric: str) -> str:
 def window_of(metric: Metric) -> int:
     """In microseconds; zero without a window."""
     return (metric.window or timedelta(0)) // timedelta(microseconds=1)
-
-
-def in_experiment(definition: Definition, metric: Metric) -> str:
-    """SQL: is this row of the metric's source free of another experiment's mark?
-
-    In the experiment's own source its `where` holds for outcomes too, but for the columns that
-    the metric's `where` names and those that the row leaves blank.
-    """
-    experiment = definition.experiment
-    inherited = experiment.where if experiment.source_of(metric) == experiment.source else {}
-    overridden = set(map(column_key, metric.where))
-    return " and ".join(
-        [
-            f"({text_column(column)} is null or {matches({column: values})})"
-            for column, values in inherited.items()
-            if column_key(column) not in overridden
-        ]
-        or ["true"]
-    )
 
 
 def attribute(con: Connection, definition: Definition, name: str) -> Fates:
@@ -59,7 +40,7 @@ def attribute(con: Connection, definition: Definition, name: str) -> Fates:
             repeat = 'twin' as twin,
             case
                 when not {matches(metric.where)} then 'unrelated'
-                when not ({in_experiment(definition, metric)}) then 'other_experiment'
+                when not ({in_experiment(definition.experiment, metric)}) then 'other_experiment'
                 when repeat <> 'twin' then repeat
                 when coalesce({value}, 0) = 0 then 'no_value'
             end as fate

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.storage.columns import matches, number_column, text_column
+from liftwatch.storage.columns import in_experiment, matches, number_column, text_column
 from liftwatch.storage.counting.events import Rows, row_text
 from liftwatch.storage.counting.looks import check_number_of_looks
-from liftwatch.storage.counting.outcomes import in_experiment
 from liftwatch.storage.counting.units import Fates, arm_index, outside_span
 from liftwatch.storage.database import Connection, literal, rows, run, scalar
 from liftwatch.storage.definition import Definition
@@ -61,7 +60,8 @@ def _judge_rows(
                 {row_text(con, definition, name)} as whole,
                 case
                     when label is null or not {matches(metric.where)} then 'unrelated'
-                    when not ({in_experiment(definition, metric)}) then 'other_experiment'
+                    when not ({in_experiment(definition.experiment, metric)})
+                        then 'other_experiment'
                     {outside_span(definition)}
                     when arm is null then 'unknown_arm'
                     when {blank} then 'incomplete'

@@ -7,13 +7,12 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from liftwatch.storage import columns
-from liftwatch.storage.columns import column_key, matches, number_column, text_column
+from liftwatch.storage.columns import column_key, in_experiment, matches, number_column, text_column
 from liftwatch.storage.database import literal
 from liftwatch.storage.reading import times
 from liftwatch.storage.settings import Experiment, Metric, Source
 
 _AHEAD = timedelta(hours=48)
-_LARGEST = 10**14
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class Rules:
     def horizon(self) -> str:
         """Rows after this time are held back."""
         return f"timestamp {literal(self.now + _AHEAD)}"
+
+    @property
+    def digits(self) -> int:
+        """A number may have this many before the point. Sums of squares need more than events."""
+        return 20 if self.source.count else 14
 
     @cached_property
     def enrolling(self) -> list[Experiment]:
@@ -108,7 +112,7 @@ class Rules:
             for name in self.numbers
         )
         bounded = [
-            f"if(abs({number}) <= {_LARGEST}, {number}, null) as {number}"
+            f"if(abs({number}) <= {10**self.digits}, {number}, null) as {number}"
             for number in map(number_column, self.numbers)
         ]
         # A table with a gap in a column of integers is saved with `7.0` for the id 7.
@@ -135,7 +139,7 @@ class Rules:
                 wrong, what = f"coalesce({number} < 0, true)", "is not a count"
             else:
                 wrong = f"{number} is null and {text} is not null and not means_no_value({text})"
-                what = "is not a number of size 1e14 or less"
+                what = f"is not a number, or is past 1e{self.digits}"
             yield f"({wrong} and {self.judged(name)})", _describe(name, what)
 
     def readable(self, stored: Collection[str]) -> str:
@@ -190,15 +194,7 @@ class Rules:
         """
 
     def _outcome(self, experiment: Experiment, metric: Metric) -> str:
-        """In its own source an experiment's `where` also holds for outcomes that fill it in."""
-        inherited = experiment.where if experiment.source == self.name else {}
-        own = set(map(column_key, metric.where))
-        tests = [
-            f"({text_column(column)} is null or {matches({column: values})})"
-            for column, values in inherited.items()
-            if column_key(column) not in own
-        ]
-        return " and ".join([matches(metric.where), *tests])
+        return f"{matches(metric.where)} and {in_experiment(experiment, metric)}"
 
 
 def blank(stored: Collection[str]) -> str:

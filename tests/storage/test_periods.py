@@ -83,6 +83,14 @@ def test_segments_of_one_day_add_up_and_unknown_converters_are_null(project):
     assert project.final("spent")["B"] == (150, None, 120)
 
 
+def test_sums_of_squares_may_be_large(project):
+    configure(project).write(
+        "totals/1.csv", HEADER, [("2026-03-01", "B", 10**8, 10**7, 10**12, 10**18)]
+    )
+    project.run_ok()
+    assert project.final("spent")["B"] == (10**8, 10**7, 10**12)
+
+
 def test_impossible_totals_are_named(project):
     configure(project).write("totals/1.csv", HEADER, [row(1, "A", 10, 1), row(1, "B", 10, 11)])
     [problem] = project.run().problems

@@ -16,12 +16,22 @@ ESTIMATES = [
 ] + ["p_value", "conjugate_prob", "conjugate_risk", "shrunk_prob", "shrunk_risk"]
 KEYS = ["experiment", "metric", "look", "arm"]
 PROMISED = {
-    "looks": "experiment look closed as_of units verdict verdict_arm reason srm_p".split(),
-    "arms": KEYS + "closed n converters total mean prob_best regret".split(),
+    "looks": [
+        "experiment",
+        "look",
+        "closed",
+        "as_of",
+        "units",
+        "verdict",
+        "verdict_arm",
+        "reason",
+        "srm_p",
+    ],
+    "arms": [*KEYS, "closed", "n", "converters", "total", "mean", "prob_best", "regret"],
     "trajectory": [*KEYS, "closed", "as_of", "units", *ESTIMATES],
     "latest": [*KEYS, "closed", "as_of", "units", "verdict", *ESTIMATES],
     "history": [*KEYS, "run", "fingerprint", "closed", "as_of", "units", "verdict", *ESTIMATES],
-    "alerts": "id experiment kind arm look raised_at message evidence".split(),
+    "alerts": ["id", "experiment", "kind", "arm", "look", "raised_at", "message", "evidence"],
     **{view: [] for view in ("deliveries", "runs", "files", "health")},
 }
 
@@ -76,7 +86,8 @@ def test_a_query_can_neither_write_nor_read_elsewhere(published, query):
 
 
 def test_formats(published):
-    query = "select arm, sum(n) as n, -1.5 as x, null as y from arms where look = 3 and metric = 'bought' group by arm order by arm;"
+    query = """select arm, sum(n) as n, -1.5 as x, null as y
+        from arms where look = 3 and metric = 'bought' group by arm order by arm;"""
     printed = {
         form: published.command("sql", query, "--format", form).stdout
         for form in ("json", "csv", "table")

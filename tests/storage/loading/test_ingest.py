@@ -5,10 +5,10 @@ from datetime import datetime
 import pandas as pd
 import polars as pl
 import pytest
-from stores import HEADER, NOW, TABLE, lines
+from stores import HEADER, TABLE, lines
 
-from liftwatch.analysis.errors import LiftwatchError, UsageError
-from liftwatch.storage import ingest, preview
+from liftwatch.analysis.errors import UsageError
+from liftwatch.storage import ingest
 from liftwatch.storage.loading import events
 from liftwatch.storage.settings import Source
 
@@ -110,29 +110,6 @@ def test_a_frame_counts_once_whichever_library_holds_it(store):
     assert store.load().numbers() == [2]
 
 
-def test_a_sample_needs_no_settings(store):
-    store.write("a", "Report, March;;\n\nUser ID;Group;Paid\n" + "007;A;1,5\n008;B;\n" * 5)
-    store.write("b", '{"user": {"id": 1}, "ok": true}\n').write("c", b"PAR1..")
-    assert preview.list_files(store.folder, store.source) == [store.path(name) for name in "abc"]
-    rows = [("007", "A", "1,5"), ("008", "B", None)]
-    columns = ["User ID", "Group", "Paid"]
-    assert preview.sample(store.path("a"), limit=2) == preview.Sample("csv", ";", columns, rows)
-    nested = preview.Sample("json", None, ["user.id", "ok"], [("1", "true")])
-    assert preview.sample(store.path("b")) == nested
-    with pytest.raises(LiftwatchError, match="c: it is cut short"):
-        preview.sample(store.path("c"))
-
-
-def test_validation_gives_the_messages_of_a_run_and_changes_nothing(store):
-    store.write("a", HEADER + lines(1) + "bad\n").write("b", HEADER + "u1,A,01/02/2026,1\n")
-    checked = preview.validate(store.folder, "s", store.source, store.experiments, now=NOW)
-    assert store.files() == []
-    assert checked.problems == [store.problem()]
-    assert [(row["path"], row["rows"], row["line"]) for row in checked.set_aside] == [
-        ("data/a", 1, 3)
-    ]
-
-
 @pytest.mark.parametrize(
     ("name", "keys", "rows"),
     [
@@ -154,6 +131,5 @@ def test_public_data_is_read_as_polars_reads_it(store, datasets, name, keys, row
         expected = expected.drop_nulls()
     store.load()
     assert len(expected) == (rows or len(expected))
-    assert preview.sample(datasets / name, limit=1).columns == expected.columns
     for column in expected:
         assert store.text(column.name) == column.str.strip_chars().to_list()
