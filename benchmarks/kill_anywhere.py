@@ -179,7 +179,8 @@ def main(kills, seed):
         rehearsals, folder = list(rehearse(Path(root))), Path(root) / "killed"
         while landed.total() < kills:
             before, after, steps, alerts = rng.choice(rehearsals)
-            position = landed.total() % len(steps)
+            rarest = min(STEPS, key=landed.__getitem__)
+            position = rng.choice([at for at, (step, _) in enumerate(steps) if step == rarest])
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(before, folder)
             received.clear()
