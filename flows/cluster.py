@@ -29,7 +29,9 @@ def submit(client: Any, folder: Path, name: str, rebuild: bool) -> Any:
 def reachable(address: str) -> bool:
     """If not, the steps are to run here: slow results are better than none."""
     if not find_spec("prefect_dask"):
-        raise UsageError("[dask] in the project file needs: pip install 'liftwatch[dask]'")
+        raise UsageError(
+            "[dask] in the project file needs the extra: pip install '.[dask]' in liftwatch's clone"
+        )
     try:
         with connect(address) as client:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)

@@ -22,6 +22,6 @@ def finish(result: "RunResult") -> None:
         click.echo("\n" + plain(f"Alert {alert['id']} ({alert['kind']})"))
         click.echo("\n".join(f"  {plain(line)}" for line in alert["message"].split("\n")))
     if not (result.files or result.updated or result.alerts or result.problems):
-        click.echo("Nothing new.")
+        click.echo("No new events.")
     if result.problems:
         raise click.exceptions.Exit(2 if result.misconfigured else 1)

@@ -61,8 +61,7 @@ def _read(con: Connection, definition: Definition, rows: Mapping[str, Rows]) -> 
     for name, chosen in rows.items():
         select_events(con, definition, name, chosen)
     fates = enrol(con, definition)
-    for metric in definition.experiment.metrics:
-        fates.update(attribute(con, definition, metric))
+    fates.update(attribute(con, definition))
     return fates
 
 

@@ -165,7 +165,7 @@ def _write_enrolment(
         con,
         f"""
         create or replace temp table leavers as
-        {with_look("from units where left_at is not null", "left_at")}
+        {with_look("from returning_units where left_at is not null", "left_at")}
         """,
     )
     run(

@@ -24,7 +24,25 @@ def window_of(metric: Metric) -> int:
     return (metric.window or timedelta(0)) // timedelta(microseconds=1)
 
 
-def attribute(con: Connection, definition: Definition, name: str) -> Fates:
+def attribute(con: Connection, definition: Definition) -> Fates:
+    experiment = definition.experiment
+    fates: Fates = Counter()
+    for source in definition.sources:
+        names = [
+            name for name, m in experiment.metrics.items() if experiment.source_of(m) == source
+        ]
+        units = "units"
+        if len(names) > 1 and source != experiment.source:
+            # Few units have outcomes, so find them once for all the source's metrics.
+            units, events = "acting_units", events_view(definition, source)
+            query = f"from units semi join {events} using (unit_hash)"
+            run(con, f"create or replace temp table {units} as {query}")
+        for name in names:
+            fates.update(_attribute_metric(con, definition, name, units))
+    return fates
+
+
+def _attribute_metric(con: Connection, definition: Definition, name: str, units: str) -> Fates:
     metric, table = definition.experiment.metrics[name], outcomes_table(definition, name)
     source = definition.experiment.source_of(metric)
     timed = bool(definition.exposures.time and definition.sources[source].time)
@@ -56,7 +74,7 @@ def attribute(con: Connection, definition: Definition, name: str) -> Fates:
                 when left_at is not null then 'several_arms'
                 else 'counted'
             end as fate
-        from (from candidates where fate is null) left join units using (unit_hash, unit);
+        from (from candidates where fate is null) left join {units} using (unit_hash, unit);
 
         -- A unit in several arms counts until it is seen in the second.
         create or replace temp view {table} as

@@ -36,18 +36,19 @@ def outside_span(definition: Definition) -> str:
 def enrol(con: Connection, definition: Definition) -> Fates:
     _select_exposures(con, definition)
     set_aside = _fates_of_rows(con, definition)
-    shared = find_shared_hashes(con, "select unit_hash from exposures where fate is null")
+    _group_returning_units(con)
+    # A view, because scanning the store again costs less than holding every unit in memory.
     run(
         con,
         """
-        create or replace temp table units as
+        create or replace temp view units as
         select unit_hash, unit, arm, place, null::bigint as left_at
-        from exposures anti join shared_hashes on unit_hash = hash
+        from exposures anti join returning_units using (unit_hash)
         where fate is null
+        union all
+        from returning_units
         """,
     )
-    if shared:
-        _enrol_returning_units(con)
     source = definition.experiment.source
     enrolled = scalar(con, "select count(*) from units")
     set_aside[None, source, "repeat_exposure", None] = (
@@ -93,31 +94,39 @@ def _fates_of_rows(con: Connection, definition: Definition) -> Fates:
     return Counter({(None, source, fate, label): count for fate, label, count in counts})
 
 
-def _enrol_returning_units(con: Connection) -> None:
+def _group_returning_units(con: Connection) -> None:
+    """Makes `returning_units`: like `units`, but for those with several exposures."""
+    shared = find_shared_hashes(con, "select unit_hash from exposures where fate is null")
+    run(
+        con,
+        f"""
+        create or replace temp table returning_units as
+        select unit_hash, unit, min(arm) as arm, min(place) as place,
+            if(min(arm) < max(arm), max(place), null) as left_at
+        from exposures semi join shared_hashes on unit_hash = hash
+        where fate is null and {shared}
+        group by unit_hash, unit
+        """,
+    )
+    if not (shared and scalar(con, "select count(left_at) from returning_units")):
+        return
     run(
         con,
         """
-        create or replace temp table returning_units as
-        select unit_hash, unit, min(arm) as arm, min(place) as place, min(arm) < max(arm) as mixed
-        from exposures semi join shared_hashes on unit_hash = hash
-        where fate is null
-        group by unit_hash, unit;
-
-        insert into units
-        select unit_hash, unit, arm, place, null from returning_units where not mixed;
-
-        -- A hash picks between arms seen at the same instant, so that no arm is favoured.
-        insert into units
-        select unit_hash, unit, arg_min(arm, (place, md5(concat(unit, ' ', arm)))), min(place),
-            min(place, 2)[2]
+        update returning_units set arm = mixed.arm, left_at = mixed.left_at
         from (
-            select unit_hash, unit, arm, min(place) as place
-            from exposures semi join (from returning_units where mixed) using (unit_hash, unit)
-            where fate is null
-            group by all
-        )
-        group by unit_hash, unit;
-
-        drop table returning_units
+            -- A hash picks between arms seen at the same instant, so that no arm is favoured.
+            select unit_hash, unit, arg_min(arm, (place, md5(concat(unit, ' ', arm)))) as arm,
+                min(place, 2)[2] as left_at
+            from (
+                select unit_hash, unit, arm, min(place) as place
+                from exposures
+                semi join (from returning_units where left_at is not null) using (unit_hash, unit)
+                where fate is null
+                group by all
+            )
+            group by unit_hash, unit
+        ) as mixed
+        where returning_units.unit_hash = mixed.unit_hash and returning_units.unit = mixed.unit
         """,
     )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 MAX_SECONDS = 600
 
+# A sum of integers is 128 bits wide and would arrive as a decimal; an interval would not arrive.
+_FOR_POLARS = {"HUGEINT": "{}::bigint", "INTERVAL": "epoch_us({})"}
 _MISTAKES = (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException)
 
 
@@ -39,15 +41,16 @@ class Results:
         return rows(self._con, self._checked(query), parameters)
 
     def frame(self, query: str, parameters: Parameters = None) -> "pl.DataFrame":
+        import polars as pl
+
         relation = self._con.sql(self._checked(query), params=parameters)
-        # A sum of integers is 128 bits wide, and would reach polars as a decimal.
+        kinds = list(zip(relation.columns, map(str, relation.types), strict=True))
         columns = [
-            f"#{position}{'::bigint' if str(kind) == 'HUGEINT' else ''} as {identifier(name)}"
-            for position, (name, kind) in enumerate(
-                zip(relation.columns, relation.types, strict=True), start=1
-            )
+            f"{_FOR_POLARS.get(kind, '{}').format(f'#{position}')} as {identifier(name)}"
+            for position, (name, kind) in enumerate(kinds, start=1)
         ]
-        return cast("pl.DataFrame", relation.project(", ".join(columns)).pl())
+        frame: pl.DataFrame = relation.project(", ".join(columns)).pl()
+        return frame.cast({name: pl.Duration("us") for name, kind in kinds if kind == "INTERVAL"})
 
     def text(self, query: str) -> tuple[list[str], list[str], Iterator[tuple[str | None, ...]]]:
         """The names and types of the columns, and the rows with every value as text."""

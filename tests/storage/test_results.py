@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import timedelta
 
 import duckdb
 import pytest
@@ -95,6 +96,7 @@ def test_formats(published):
     assert json.loads(printed["json"])[0] == {"arm": "=1+1", "n": 100, "x": -1.5, "y": None}
     assert list(csv.reader(printed["csv"].splitlines()))[1] == ["'=1+1", "100", "-1.5", ""]
     assert printed["table"].splitlines()[2].split() == ["=1+1", "100", "-1.5"]
+    assert published.rows("select interval 90 minutes") == [(timedelta(hours=1.5),)]
     assert published.sql(query)["n"].dtype.is_integer()
     assert published.rows(
         "pivot (from arms where look = 3) on metric using max(n) group by arm order by arm;"
