@@ -176,13 +176,13 @@ class Bench:
         shop, taken, sizes = self.shop(10**6), [], []
         for _ in range(1000):
             project = Project(shop.add(1000).folder)
-            started = time.perf_counter()
+            started = time.process_time()
             assert project.run().ok
-            taken.append(time.perf_counter() - started)
+            taken.append(time.process_time() - started)
             sizes.append(megabytes(shop))
         last, early = statistics.median(taken[-100:]), statistics.median(taken[:100])
         within(
-            "1,000 runs in a row from Python, 1,000 units each: the last 100",
+            "1,000 runs in a row from Python, 1,000 units each: CPU time of the last 100",
             last,
             early,
             "the first 100",

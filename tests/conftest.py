@@ -15,6 +15,21 @@ settings.register_profile(
 settings.load_profile("liftwatch")
 
 
+def pytest_configure():
+    """Keeps the developer's own Prefect from tracking the tests' runs."""
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    os.environ["PREFECT_PROFILES_PATH"] = os.devnull
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+
+
+@pytest.fixture(autouse=True)
+def _away_from_home(tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_PROFILES_PATH", raising=False)
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect-home"))
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def datasets():
     """The folder of public experiment data, which is no part of the project."""

@@ -3,6 +3,7 @@
 Exposures are (unit, arm, time) and orders (unit, time, amount); an order's time may be a date.
 """
 
+from collections import defaultdict
 from datetime import date, datetime
 from fractions import Fraction
 from hashlib import md5
@@ -43,7 +44,9 @@ def recount(exposures, orders, arms, every, metrics, start=None, end=None):
     units = enrol(exposures, arms, start, end)
     latest = max([row[2] for row in exposures] + [as_time(row[1]) for row in orders], default=None)
     cuts = [(units[k - 1][0], k) for k in range(every, len(units) + 1, every)]
-    totals, looks = {}, {}
+    totals, looks, orders_of = {}, {}, defaultdict(list)
+    for unit, time, amount in orders:
+        orders_of[unit].append((time, Fraction(amount)))
     for look, (as_of, k) in enumerate([*cuts, (latest, len(units))], start=1):
         staying = [unit for unit in units[:k] if unit[3] is None or unit[3] > as_of]
         looks[look] = (as_of, k, k - len(staying))
@@ -53,7 +56,7 @@ def recount(exposures, orders, arms, every, metrics, start=None, end=None):
                 if window and time + window > as_of:
                     continue
                 last = time + window if window else min(as_of, end or as_of)
-                own = [Fraction(x) for u, t, x in orders if u == unit and between(time, t, last)]
+                own = [amount for paid, amount in orders_of[unit] if between(time, paid, last)]
                 value = bool(own) if metric["type"] == "conversion" else sum(own)
                 values[arm].append(Fraction(min(value, metric.get("cap", value))))
             for arm, xs in values.items():

@@ -70,7 +70,7 @@ def test_from_a_dropped_file_to_an_alert_and_a_rerun(project, tmp_path):
         assert not (tmp_path / "prefect-home").exists()
 
         with start(project, "run") as by_hand:
-            assert by_hand.communicate()[0].endswith("Nothing new.\n")
+            assert by_hand.communicate()[0].endswith("No new events.\n")
         assert [run["deployment_id"] for run in completed()].count(None) == 1
 
         children = psutil.Process(serve.pid).children(recursive=True)

@@ -28,7 +28,7 @@ def test_bad_rows_are_set_aside_with_their_true_lines(store):
         (10, "unreadable", "not 4 fields: u3,A,2026-03-01,"),
         (11, "unreadable", 'a quote is out of place: "u4"x'),
         (13, "future", "dated 2099-01-01 00:00:00 UTC"),
-        (14, "unreadable", 'amount "abc" is not a number o'),
+        (14, "unreadable", 'amount "abc" is not a number, '),
         (16, "unreadable", "not 4 fields: u8"),
         (17, "unreadable", 'at "never" is not a time; see '),
         (3, "unreadable", "not a JSON object with values"),
