@@ -28,7 +28,8 @@ from liftwatch import Project
 from liftwatch.flows.orchestration.server import local_server
 
 HERE = Path(__file__).parent
-PEERS = ["gbstats==0.8.0", "duckdb>=2.0.1,<3"]
+# Under later releases of scipy, gbstats is slower.
+PEERS = ["gbstats==0.8.0", "scipy==1.13.1", "duckdb>=2.0.1,<3"]
 LIFTWATCH = Path(sys.executable).with_name("liftwatch")
 BATCH = 9_524  # exposures; with their orders, 10,000 events
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftwatch.analysis.errors import UsageError, nearest
+from liftwatch.flows import staleness
 from liftwatch.flows.requests import Request, utc_now
 from liftwatch.storage import ledger, registry
 from liftwatch.storage.database import Connection, open_store
@@ -21,10 +22,9 @@ class Intake:
     files: int
     rows: int
     problems: list[str]
-    watched: list[str]
-    """The experiments that this run answers for."""
     pending: list[str]
-    """Those of them that need their step."""
+    """The experiments that need their step."""
+    turning_stale: list[str]
     audiences: dict[str, Channel]
     """The channels without their addresses, which may hold secrets."""
     cluster: str | None
@@ -58,14 +58,16 @@ def take_in(
         registry.register(con, chosen, overrides, settings.experiments, started)
         command = " ".join(["rerun" if request.rebuild else "run", *request.experiments])
         ledger.begin_run(con, run, command, started, loaded.files, loaded.rows)
-        watched = [definition.name for definition in chosen]
-        pending = watched if request.rebuild else registry.pending(con, folder, chosen)
+        pending = (
+            [*request.experiments] if request.rebuild else registry.pending(con, folder, chosen)
+        )
+        stale = staleness.turning(con, chosen, started)
     audiences = {
         name: Channel(experiments=channel.experiments, kinds=channel.kinds)
         for name, channel in settings.alerts.items()
     }
     cluster = settings.dask.address if settings.dask else None
-    return Intake(run, loaded.files, loaded.rows, problems, watched, pending, audiences, cluster)
+    return Intake(run, loaded.files, loaded.rows, problems, pending, stale, audiences, cluster)
 
 
 def define(

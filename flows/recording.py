@@ -1,11 +1,11 @@
 """The last steps of a run: the history, the alerts, and the published results."""
 
-from datetime import datetime, timedelta
 from pathlib import Path
 
 from liftwatch.analysis.alerts import Standing, review
 from liftwatch.flows.intake import Intake
 from liftwatch.flows.requests import RunResult, utc_now
+from liftwatch.flows.staleness import stale_for
 from liftwatch.flows.updating import Update
 from liftwatch.storage import ledger, registry
 from liftwatch.storage.database import Connection, Row, open_store, transaction
@@ -14,16 +14,7 @@ from liftwatch.storage.results.publish import publish
 
 
 def record_updates(folder: Path, intake: Intake, updates: list[Update]) -> RunResult:
-    by_name = {update.experiment: update for update in updates}
-    with open_store(folder) as con:
-        entries, standing = registry.entries(con), ledger.standing_alerts(con)
-        for name in intake.watched:
-            entry, update = entries[name], by_name.get(name)
-            if update and update.problem:
-                registry.amend(con, entry, problem=update.problem)
-            elif update or _turns_stale(entry, standing.get(name, [])):
-                _record(con, folder, intake, entry, standing.get(name, []), updated=bool(update))
-        alerts = ledger.alerts_of_run(con, intake.run)
+    alerts = _record_all(folder, intake, updates) if updates or intake.turning_stale else []
     failed = [f"{update.experiment}: {update.problem}" for update in updates if update.problem]
     return RunResult(
         run=intake.run,
@@ -40,6 +31,19 @@ def publish_results(folder: Path, result: RunResult) -> None:
     with open_store(folder) as con:
         ledger.end_run(con, result.run, list(result.updated), result.problems, utc_now())
         publish(con, folder)
+
+
+def _record_all(folder: Path, intake: Intake, updates: list[Update]) -> list[Row]:
+    by_name = {update.experiment: update for update in updates}
+    with open_store(folder) as con:
+        entries, standing = registry.entries(con), ledger.standing_alerts(con)
+        for name in dict.fromkeys([*by_name, *intake.turning_stale]):
+            entry, update = entries[name], by_name.get(name)
+            if update and update.problem:
+                registry.amend(con, entry, problem=update.problem)
+            else:
+                _record(con, folder, intake, entry, standing.get(name, []), updated=bool(update))
+        return ledger.alerts_of_run(con, intake.run)
 
 
 def _record(
@@ -66,22 +70,8 @@ def _record(
         if news["open_look"] != entry["open_look"]:
             ledger.add_history(con, intake.run, name, look.look["look"])
         design = Definition.from_text(name, summary["definition"]).experiment.design
-        drafts, ended = review(design, look, standing, _stale_for(entry | news, now))
+        silence = stale_for(entry | news, Definition.from_text(name, entry["definition"]), now)
+        drafts, ended = review(design, look, standing, silence)
         ledger.end_alerts(con, ended)
         for draft in drafts:
             ledger.raise_alert(con, intake.run, look, draft, intake.audiences, now)
-
-
-def _turns_stale(entry: Row, standing: list[Standing]) -> bool:
-    """Whether the clock alone has begun or ended a `stale` alert."""
-    is_stale = _stale_for(entry, utc_now()) is not None
-    return is_stale != any(alert.kind == "stale" for alert in standing)
-
-
-def _stale_for(entry: Row, now: datetime) -> timedelta | None:
-    definition = Definition.from_text(entry["experiment"], entry["definition"])
-    start, end = definition.span
-    if entry["what_if_of"] or (end and now > end):
-        return None
-    silence: timedelta = now - max(entry["last_rows_at"], start or datetime.min)
-    return silence if silence >= definition.experiment.stale_after else None

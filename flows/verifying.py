@@ -67,12 +67,12 @@ def verify(
 
 def _against_rebuild(folder: Path, name: str, published: Tables) -> list[str] | None:
     with open_experiment(folder, layout.experiment_file(folder, name)) as con:
-        private, target = attached_tables(con, name), registry.target_as_stored(con, name)
+        private, target = attached_tables(con), registry.target_as_stored(con, name)
     if target is None:
         return None
     with open_experiment(folder, layout.scratch_folder(folder) / "rebuilt.duckdb") as con:
         bring_up_to_date(con, target, rebuild=True)
-        rebuilt = attached_tables(con, name)
+        rebuilt = attached_tables(con)
     found = [line for stored in (published, private) for line in disagreements(stored, rebuilt)]
     return list(dict.fromkeys(found))
 

@@ -1,3 +1,3 @@
-from liftwatch.cli import main
+from liftwatch.cli import script
 
-main(prog_name="liftwatch")
+script()

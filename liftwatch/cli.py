@@ -1,5 +1,7 @@
 """The `liftwatch` command: finds the subcommand, and turns errors into messages."""
 
+import atexit
+import gc
 import logging
 import pkgutil
 from importlib import import_module
@@ -59,3 +61,10 @@ def main() -> None:
       liftwatch init visits.csv orders.csv draft a project file from your own
       liftwatch run && liftwatch status    take in what is new, read the verdicts
     """
+
+
+def script() -> None:
+    """`main` as a process of its own, which spends a tenth of a short run collecting garbage."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main(prog_name="liftwatch")

@@ -72,7 +72,7 @@ def open_look(con: Connection, name: str) -> OpenLook:
     [look] = rows(
         con,
         """
-        select looks.*, as_of, in_several_arms,
+        select looks.* exclude (written), as_of, in_several_arms,
             (select detail from experiment.notes where reason = 'sample_ratio_mismatch')
                 as past_mismatch
         from experiment.looks join experiment.enrolment using (look) where not closed
@@ -108,7 +108,7 @@ def add_history(con: Connection, run_id: int, name: str, look: int) -> None:
         """
         insert into store.history by name
         select $run as run, $name as experiment, fingerprint, closed, as_of, trajectory.*,
-            looks.* exclude (look)
+            looks.* exclude (look, written)
         from experiment.trajectory
         join experiment.looks using (look)
         join experiment.enrolment using (look)

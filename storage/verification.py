@@ -6,7 +6,7 @@ import polars as pl
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.results.query import Results
-from liftwatch.storage.results.views import PER_EXPERIMENT
+from liftwatch.storage.results.views import PER_LOOK
 
 Tables = Mapping[str, pl.DataFrame]
 
@@ -15,9 +15,9 @@ _KEYS = ("metric", "look", "arm")
 _TOLERANCE = {"rel_tol": 1e-9, "abs_tol": 1e-12}
 
 
-def attached_tables(con: Connection, name: str) -> Tables:
+def attached_tables(con: Connection) -> Tables:
     """The attached experiment's tables, as they would be published."""
-    return {t: con.sql(PER_EXPERIMENT[t], params={"name": name}).pl() for t in _COMPARED}
+    return {t: con.sql(PER_LOOK[t]).pl() for t in _COMPARED}
 
 
 def published_tables(results: Results, name: str) -> Tables:

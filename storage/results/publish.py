@@ -23,7 +23,7 @@ from liftwatch.storage.database import (
 )
 from liftwatch.storage.ledger import reading_experiment
 from liftwatch.storage.results import comments
-from liftwatch.storage.results.views import PER_EXPERIMENT, VIEWS, WHOLE
+from liftwatch.storage.results.views import PER_EXPERIMENT, PER_LOOK, VIEWS, WHOLE
 
 _OLDEST_CLIENT = "storage_version 'v1.4.0', block_size 65536"
 
@@ -52,7 +52,9 @@ def publish(con: Connection, folder: Path) -> None:
 
 
 def _open_draft(con: Connection, target: Path, draft: Path) -> None:
-    queries = repr((PER_EXPERIMENT, WHOLE, VIEWS, scalar(con, "select id from store.identity")))
+    queries = repr(
+        (PER_LOOK, PER_EXPERIMENT, WHOLE, VIEWS, scalar(con, "select id from store.identity"))
+    )
     edition = hashlib.sha256(queries.encode()).hexdigest()
     _remove(draft)
     with suppress(FileNotFoundError, duckdb.Error):  # it is all derived, so start afresh
@@ -83,8 +85,8 @@ def _create(con: Connection, edition: str) -> None:
     with transaction(con):
         run(con, f"create schema stored; create table stored.edition as select '{edition}' as id")
         run(con, "create table stored.history as from store.history limit 0")
-        for table, query in PER_EXPERIMENT.items():
-            run(con, f"create table stored.{table} as {query}", {"name": ""})
+        for table, query in (PER_LOOK | PER_EXPERIMENT).items():
+            run(con, f"create table stored.{table} as select '' as experiment, * from ({query})")
         for table, query in WHOLE.items():
             run(con, f"create table stored.{table} as from ({query}) limit 0")
         for view, query in VIEWS.items():
@@ -108,14 +110,27 @@ def _copy_experiments(con: Connection, folder: Path) -> None:
         where now.updated_run is distinct from before.updated_run
         """,
     )
-    names = [name for name, _ in outdated]
-    for table in PER_EXPERIMENT if names else ():
-        run(con, f"delete from stored.{table} where experiment in ?", [names])
     for name, wanted in outdated:
         if wanted and layout.experiment_file(folder, name).exists():
             with reading_experiment(con, folder, name), transaction(con):
-                for table, query in PER_EXPERIMENT.items():
-                    run(con, f"insert into stored.{table} {query}", {"name": name})
+                _copy_experiment(con, literal(name))
+        else:
+            for table in PER_LOOK | PER_EXPERIMENT:
+                run(con, f"delete from stored.{table} where experiment = ?", [name])
+
+
+def _copy_experiment(con: Connection, name: str) -> None:
+    first = scalar(
+        con,
+        f"""
+        select min(look) from experiment.looks
+        anti join (from stored.enrolment where experiment = {name}) using (written)
+        """,
+    )
+    for table, query in (PER_LOOK | PER_EXPERIMENT).items():
+        rows = f"look >= {first or 'null'}" if table in PER_LOOK else "true"
+        run(con, f"delete from stored.{table} where experiment = {name} and {rows}")
+        run(con, f"insert into stored.{table} select {name}, * from ({query}) where {rows}")
 
 
 def _copy_record(con: Connection) -> None:

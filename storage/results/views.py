@@ -27,38 +27,38 @@ FATES = {
 _TWINS = "identical to another row of their file, and counted as separate events"
 _DETAILS = f"map {{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in FATES.items())}}}"
 
-PER_EXPERIMENT = {
+PER_LOOK = {
     "looks": """
-        select $name as experiment, look, closed, as_of, units, verdict, verdict_arm, reason, srm_p,
-            enrolled, in_several_arms
+        select look, closed, as_of, units, verdict, verdict_arm, reason, srm_p, enrolled,
+            in_several_arms
         from experiment.looks join experiment.enrolment using (look) order by look
     """,
     "arms": """
-        select $name as experiment, metric, look, arm, closed, arms.* exclude (metric, look, arm)
+        select metric, look, arm, closed, arms.* exclude (metric, look, arm)
         from experiment.arms join experiment.enrolment using (look), experiment.summary
-        order by metric, look, list_position(summary.arms, arm)
+        order by look, list_position(summary.arms, arm)
     """,
     "trajectory": """
-        select $name as experiment, metric, look, arm, closed, as_of, units,
-            trajectory.* exclude (metric, look, arm)
+        select metric, look, arm, closed, as_of, units, trajectory.* exclude (metric, look, arm)
         from experiment.trajectory
         join experiment.enrolment using (look)
         join experiment.looks using (look), experiment.summary
-        order by metric, look, list_position(summary.arms, arm)
+        order by look, list_position(summary.arms, arm)
     """,
     "enrolment": """
-        select $name as experiment, look, as_of, since, enrolled, in_several_arms
-        from experiment.enrolment
+        select look, as_of, since, enrolled, in_several_arms, written
+        from experiment.enrolment join experiment.looks using (look)
     """,
-    "totals": """
-        select $name as experiment, metric, look, arm, n, converters, total, m2, absolute
-        from experiment.totals
-    """,
-    "summaries": "select $name as experiment, * from experiment.summary",
-    "fates": "select $name as experiment, * from experiment.fates",
-    "notes": "select $name as experiment, * from experiment.notes",
+    "totals": "select metric, look, arm, n, converters, total, m2, absolute from experiment.totals",
 }
-"""Tables whose rows are replaced when their experiment has been updated."""
+"""Tables that get an updated experiment's rows from its first rewritten look on."""
+
+PER_EXPERIMENT = {
+    "summaries": "from experiment.summary",
+    "fates": "from experiment.fates",
+    "notes": "from experiment.notes",
+}
+"""Tables that get all of an updated experiment's rows."""
 
 WHOLE = {
     "experiments": """
@@ -135,10 +135,14 @@ WHOLE = {
 """Small tables, which each run writes afresh."""
 
 VIEWS = {
-    **{name: f"from stored.{name}" for name in ("looks", "arms", "trajectory", "history", *WHOLE)},
+    **{name: f"from stored.{name}" for name in ("history", *WHOLE)},
+    "looks": "from stored.looks order by experiment, look",
+    "arms": "from stored.arms order by experiment, metric, look, rowid",
+    "trajectory": "from stored.trajectory order by experiment, metric, look, rowid",
     "latest": """
         select trajectory.*, verdict, verdict_arm, reason, srm_p
         from stored.trajectory join stored.looks using (experiment, look)
         where not trajectory.closed and not looks.closed
+        order by experiment, metric, trajectory.rowid
     """,
 }

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from liftwatch import LiftwatchError
-from liftwatch.flows import looking, recording
+from liftwatch.flows import intake, looking, recording
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage import layout
 
@@ -143,16 +143,20 @@ def test_a_concluded_experiment_is_frozen_and_outlives_its_settings(shipped):
     assert kinds(shipped.run_ok()) == ["keep_control"]
 
 
-def test_silence_raises_stale_once_and_rows_end_it(shipped, monkeypatch):
-    monkeypatch.setattr(recording, "utc_now", lambda: utc_now() + timedelta(days=4))
+@pytest.fixture
+def four_days_later(shipped, monkeypatch):
+    for module in (intake, recording):
+        monkeypatch.setattr(module, "utc_now", lambda: utc_now() + timedelta(days=4))
+
+
+def test_silence_raises_stale_once_and_rows_end_it(shipped, four_days_later):
     assert [kinds(shipped.run_ok()) for _ in range(2)] == [["stale"], []]
     shipped.seen(("new", "A", "2026-03-12 10:00"), name="2")
     assert kinds(shipped.run_ok()) == []
     assert shipped.rows("select kind from alerts where standing") == [("ship",)]
 
 
-def test_no_stale_alert_after_the_end(shipped, monkeypatch):
-    monkeypatch.setattr(recording, "utc_now", lambda: utc_now() + timedelta(days=4))
+def test_no_stale_alert_after_the_end(shipped, four_days_later):
     assert kinds(shipped.shop(look_every=200, end="2026-03-20").run_ok()) == []
 
 

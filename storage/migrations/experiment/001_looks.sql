@@ -64,7 +64,8 @@ create table looks (
     verdict varchar not null,
     verdict_arm varchar,
     reason varchar not null,
-    srm_p double
+    srm_p double,
+    written uuid default uuid()      -- tells publishing which looks it has already
 );
 
 create table arms (
