@@ -12,13 +12,17 @@ from liftwatch.storage.rehearsal import Rehearsal, rehearse
 from liftwatch.storage.settings import Experiment
 
 
-def check_project(folder: Path) -> Rehearsal:
+def check_project(folder: Path) -> tuple[Rehearsal, dict[str, list[str]]]:
+    """Also gives the variables that each channel lacks, which the run's own shell may yet have."""
+    from liftwatch.flows.channels import unset_variables
+
     document = read_document(folder)
     _, mistakes = validate(document)
     settings = sound_part(document)
     found = rehearse(folder, settings, utc_now())
     found.mistakes[:0] = [*mistakes, *rule_mistakes(settings.experiments.items())]
-    return found
+    lacking = {name: unset_variables(channel) for name, channel in settings.alerts.items()}
+    return found, {name: variables for name, variables in lacking.items() if variables}
 
 
 def rule_mistakes(experiments: Iterable[tuple[str, Experiment]]) -> Iterator[Mistake]:

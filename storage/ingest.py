@@ -13,8 +13,8 @@ from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, transaction
 from liftwatch.storage.loading import records, withdrawal
 from liftwatch.storage.loading.changes import FRAME
-from liftwatch.storage.loading.intake import Intake
 from liftwatch.storage.loading.rules import Rules
+from liftwatch.storage.loading.source_load import SourceLoad
 from liftwatch.storage.project_file import refusal
 from liftwatch.storage.reading import spelling, typed
 from liftwatch.storage.reading.listing import Found, find_files
@@ -42,14 +42,14 @@ def ingest(
     progress: Callable[[float, float], None],
 ) -> Ingested:
     """Loads what is new. `now` is in UTC; `progress` gets the bytes done and their total."""
-    intakes = [
-        Intake(con, Rules(name, source, experiments, now), find_files(folder, source.path), run)
+    loads = [
+        SourceLoad(con, Rules(name, source, experiments, now), find_files(folder, source.path), run)
         for name, source in sources.items()
     ]
-    if not (busy := [intake for intake in intakes if intake.has_work]):
+    if not (busy := [load for load in loads if load.has_work]):
         return Ingested(0, 0, [])
     with _scratch(folder) as scratch:
-        return take_in(con, folder, busy, scratch, progress)
+        return carry_out(con, folder, busy, scratch, progress)
 
 
 def ingest_frame(
@@ -68,7 +68,7 @@ def ingest_frame(
     with _scratch(folder) as scratch:
         typed.write_frame(con, frame, scratch / "frame")
         found = Found(f"frame {records.next_id(con, 'files')}", str(scratch / "frame"), 0, FRAME)
-        return take_in(con, folder, [Intake(con, rules, [], run, frame=found)], scratch)
+        return carry_out(con, folder, [SourceLoad(con, rules, [], run, frame=found)], scratch)
 
 
 def withdraw(con: Connection, folder: Path, path_or_id: str) -> list[str]:
@@ -80,34 +80,34 @@ def withdraw(con: Connection, folder: Path, path_or_id: str) -> list[str]:
     return [file.source for file in files]
 
 
-def take_in(
+def carry_out(
     con: Connection,
     folder: Path,
-    intakes: Sequence[Intake],
+    loads: Sequence[SourceLoad],
     scratch: Path,
     progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> Ingested:
     """A mistake in the project file is raised before any source has changed."""
     spelling.define_readers(con)
-    done, total = 0.0, sum(intake.size for intake in intakes)
-    if mistakes := [mistake for intake in intakes for mistake in intake.unusable_settings()]:
+    done, total = 0.0, sum(load.size for load in loads)
+    if mistakes := [mistake for load in loads for mistake in load.unusable_settings()]:
         raise refusal(folder, mistakes)
     ids = itertools.count(records.next_id(con, "files"))
-    for intake in intakes:
-        intake.stage(Path(tempfile.mkdtemp(dir=scratch)), ids)
-        progress(done := done + _STAGING_SHARE * intake.size, total)
-    if mistakes := [mistake for intake in intakes for mistake in intake.unknown_columns(folder)]:
+    for load in loads:
+        load.stage(Path(tempfile.mkdtemp(dir=scratch)), ids)
+        progress(done := done + _STAGING_SHARE * load.size, total)
+    if mistakes := [mistake for load in loads for mistake in load.unknown_columns(folder)]:
         raise refusal(folder, mistakes)
     with transaction(con):
-        if mistakes := [mistake for intake in intakes for mistake in intake.adopt_rules()]:
+        if mistakes := [mistake for load in loads for mistake in load.adopt_rules()]:
             raise refusal(folder, mistakes)
-    for intake in intakes:
-        intake.load()
-        progress(done := min(total, done + (1 - _STAGING_SHARE) * intake.size), total)
+    for load in loads:
+        load.load()
+        progress(done := min(total, done + (1 - _STAGING_SHARE) * load.size), total)
     return Ingested(
-        files=sum(intake.files for intake in intakes),
-        rows=sum(intake.rows for intake in intakes),
-        problems=[problem for intake in intakes for problem in intake.problems.values()],
+        files=sum(load.files for load in loads),
+        rows=sum(load.rows for load in loads),
+        problems=[problem for load in loads for problem in load.problems.values()],
     )
 
 

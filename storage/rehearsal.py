@@ -13,9 +13,9 @@ from liftwatch.storage import layout
 from liftwatch.storage.columns import events_table, matches, text_column
 from liftwatch.storage.consistency import Key, Mistake
 from liftwatch.storage.database import Connection, Row, open_store, rows, run, scalar
-from liftwatch.storage.ingest import take_in
-from liftwatch.storage.loading.intake import Intake
+from liftwatch.storage.ingest import carry_out
 from liftwatch.storage.loading.rules import Rules
+from liftwatch.storage.loading.source_load import SourceLoad
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.project_file import ProjectFileError
 from liftwatch.storage.reading.listing import find_files
@@ -70,7 +70,7 @@ def _copy_store(folder: Path, scratch: Path) -> None:
 def _load(con: Connection, folder: Path, scratch: Path, rules: Rules, found: Rehearsal) -> None:
     files = find_files(folder, rules.source.path)
     try:
-        loaded = take_in(con, folder, [Intake(con, rules, files, 0)], scratch)
+        loaded = carry_out(con, folder, [SourceLoad(con, rules, files, 0)], scratch)
     except ProjectFileError as error:
         found.mistakes += error.mistakes
         return

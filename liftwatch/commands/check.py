@@ -28,8 +28,10 @@ def check(folder: Path) -> None:
     from liftwatch.storage.project_file import refusal
 
     with progress("Checking"):
-        found = check_project(folder)
+        found, unset = check_project(folder)
     _print_reading(found)
+    for name, variables in unset.items():
+        click.echo(plain(f'Channel "{name}" needs {" and ".join(variables)} in the environment.'))
     for problem in found.refused:
         click.echo(f"Error: {plain(problem)}", err=True)
     if found.mistakes:

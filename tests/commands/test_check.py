@@ -52,6 +52,11 @@ def test_a_path_that_matches_nothing_and_a_file_that_would_be_refused(project):
     assert "time_format" in result.stderr
 
 
+def test_an_unset_variable_of_a_channel_is_named(project):
+    project.configure(alerts={"team": {"webhook": "${LIFTWATCH_NEVER_SET}"}})
+    assert '"team" needs LIFTWATCH_NEVER_SET' in project.command("check").stdout
+
+
 def test_the_schema_takes_a_sound_file_and_no_unknown_key(tmp_path):
     schema = json.loads(CliRunner().invoke(main, ["schema"]).stdout)
     write_project_file(tmp_path)

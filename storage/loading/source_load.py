@@ -19,7 +19,7 @@ from liftwatch.storage.reading.listing import Found
 from liftwatch.storage.reading.staging import Stager
 
 
-class Intake:
+class SourceLoad:
     def __init__(
         self,
         con: Connection,
