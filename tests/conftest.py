@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -16,11 +17,13 @@ settings.load_profile("liftwatch")
 
 
 def pytest_configure():
-    """Keeps the developer's own Prefect from tracking the tests' runs."""
+    # Keeps the developer's own Prefect from tracking the tests' runs.
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
     os.environ["PREFECT_PROFILES_PATH"] = os.devnull
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling outlasts these short chains
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
 """The engine against NUTS."""
 
-import jax
 import numpy as np
 import pytest
 from pytest import approx
@@ -14,13 +13,6 @@ from liftwatch.analysis.priors import horseshoe, normal, spike_slab, student_t
 
 ARMS = [(500, 10_000), (590, 10_000), (530, 9000), (45, 1000), (610, 11_000)]
 DRAWS = 4000
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def stored(totals, model):

@@ -85,7 +85,7 @@ def page(browser, report):
     page, noise = browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True), []
     page.set_default_timeout(60_000)
     page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", noise.append)
+    page.on("pageerror", lambda error: noise.append(error))
     page.on("dialog", lambda dialog: (noise.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url == report.as_uri() or noise.append(request.url))
     page.goto(report.as_uri())

@@ -39,14 +39,24 @@ def kinds(result):
     return [alert["kind"] for alert in result.alerts]
 
 
-@pytest.fixture
-def shipped(project):
-    project.shop(look_every=200).enrol(WINNER)
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    project = Sandbox(tmp_path_factory.mktemp("first")).shop(look_every=200)
+    project.enrol(WINNER)
     assert kinds(project.run_ok()) == ["ship"]
-    return project
+    return project.folder
 
 
-def test_a_second_run_adds_to_runs_alone_and_loads_no_numerics(shipped):
+@pytest.fixture
+def shipped(first_run, tmp_path):
+    """A copy, since a project may be moved."""
+    return Sandbox(shutil.copytree(first_run, tmp_path / "project"))
+
+
+def test_a_second_run_adds_to_runs_alone_and_loads_no_numerics(project):
+    shipped = project.shop(look_every=200)
+    shipped.enrol(WINNER)
+    shipped.run_ok()
     before = snapshot(shipped)
     script = (
         "import sys, liftwatch; assert liftwatch.Project(sys.argv[1]).run().updated == {};"
