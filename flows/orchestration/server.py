@@ -1,5 +1,6 @@
 """A Prefect server on loopback, in a process that cannot outlive the one that started it."""
 
+import gc
 import os
 import signal
 import socket
@@ -111,5 +112,6 @@ def _stop_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # the default makes collecting a fifth of the start-up
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     _serve(_listen([int(port) for port in sys.argv[1:]]))

@@ -1,5 +1,6 @@
 """The engine against NUTS."""
 
+import jax
 import numpy as np
 import pytest
 from pytest import approx

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 from polars.testing import assert_frame_equal
+from projects import Sandbox
 
 from liftwatch import LiftwatchError
 from liftwatch.flows import intake, looking, recording
