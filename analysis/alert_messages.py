@@ -63,6 +63,9 @@ def retraction(
         "invalid": "do not act on the results",
         "harm": f"{arm} does harm",
     }[kind]
+    if not look.look["units"]:
+        why = "no unit is counted now. Check recent changes to the project file and its sources"
+        return _message(look, f"Alert {id} ({claim}) no longer holds: {why}.")
     shown = arm if arm in design.arms[1:] else look.best_treatment(design.primary)
     return _message(
         look,

@@ -40,10 +40,10 @@ def forget(folder: Path, what_if: str) -> None:
         publish(con, folder)
 
 
-def withdraw(folder: Path, file: str) -> list[str]:
+def withdraw(folder: Path, file: str, *, undo: bool = False) -> list[str]:
     """Takes back a file's rows. The looks follow in the next run."""
     with locked_store(folder) as con:
-        return ingest.withdraw(con, folder, file)
+        return ingest.withdraw(con, folder, file, undo=undo)
 
 
 def add_frame(folder: Path, source: str, frame: Any) -> int:

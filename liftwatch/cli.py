@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from liftwatch import commands
-from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.analysis.errors import LiftwatchError, nearest
 from liftwatch.terminal import plain
 
 
@@ -38,6 +38,12 @@ class Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        names = self.list_commands(ctx)
+        if args[0] not in names and args[0].isalpha() and not ctx.resilient_parsing:
+            ctx.fail(f'No such command "{args[0]}". {nearest(args[0], names)}')
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         logging.getLogger("liftwatch").addHandler(_TO_STDERR)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from liftwatch.analysis.design import Design
+from liftwatch.analysis.errors import UsageError
 from liftwatch.flows import upkeep
 from liftwatch.flows.launch import launch
 from liftwatch.flows.requests import Request, RunResult
@@ -36,6 +37,8 @@ class Project:
         A file, experiment or delivery that fails is logged and listed in the result's
         `problems`, while the rest is done.
         """
+        if not all(isinstance(name, str) for name in experiments):
+            raise UsageError('name each experiment on its own, as in run("checkout", "search")')
         return self._launch(Request(experiments))
 
     def rerun(
@@ -91,9 +94,12 @@ class Project:
         """Loads a polars, pandas or Arrow frame into a source, for the next run to count."""
         return upkeep.add_frame(self.folder, source, frame)
 
-    def withdraw(self, file: str | os.PathLike[str]) -> RunResult:
-        """Takes back a file, by its path or number in the `files` view, and runs without it."""
-        upkeep.withdraw(self.folder, os.fspath(file))
+    def withdraw(self, file: str | os.PathLike[str], *, undo: bool = False) -> RunResult:
+        """Takes back a file, by its path or number in the `files` view, and runs without it.
+
+        `undo` has the file read again, if it is still on disk.
+        """
+        upkeep.withdraw(self.folder, os.fspath(file), undo=undo)
         return self.run()
 
     def conclude(self, experiment: str, *, undo: bool = False) -> None:

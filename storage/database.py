@@ -68,18 +68,23 @@ def transaction(con: Connection) -> Iterator[None]:
     con.commit()
 
 
-def memory_database(spill_to: str) -> Connection:
+@contextmanager
+def memory_database(spill_to: str) -> Iterator[Connection]:
     """A private database to attach files to. It fetches no extension, and its times are UTC."""
-    con = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "memory_limit": os.environ.get("LIFTWATCH_MEMORY", "2GB"),
-            "temp_directory": spill_to,
-        }
-    )
-    run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
-    return con
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "memory_limit": os.environ.get("LIFTWATCH_MEMORY", "2GB"),
+        "temp_directory": spill_to,
+    }
+    try:
+        with duckdb.connect(config=config) as con:
+            run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
+            yield con
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
 
 
 @contextmanager

@@ -42,14 +42,19 @@ def ingest(
     progress: Callable[[float, float], None],
 ) -> Ingested:
     """Loads what is new. `now` is in UTC; `progress` gets the bytes done and their total."""
+    found = {name: find_files(folder, source.path) for name, source in sources.items()}
     loads = [
-        SourceLoad(con, Rules(name, source, experiments, now), find_files(folder, source.path), run)
+        SourceLoad(con, Rules(name, source, experiments, now), found[name], run)
         for name, source in sources.items()
     ]
-    if not (busy := [load for load in loads if load.has_work]):
-        return Ingested(0, 0, [])
-    with _scratch(folder) as scratch:
-        return carry_out(con, folder, busy, scratch, progress)
+    ingested = Ingested(0, 0, [])
+    if busy := [load for load in loads if load.has_work]:
+        with _scratch(folder) as scratch:
+            ingested = carry_out(con, folder, busy, scratch, progress)
+    for name, source in sources.items():
+        if source.path:
+            withdrawal.mark_strays(con, folder, name, {file.name for file in found[name]})
+    return ingested
 
 
 def ingest_frame(
@@ -71,12 +76,15 @@ def ingest_frame(
         return carry_out(con, folder, [SourceLoad(con, rules, [], run, frame=found)], scratch)
 
 
-def withdraw(con: Connection, folder: Path, path_or_id: str) -> list[str]:
-    """Takes back a loaded file's rows for good. Gives the sources that had it."""
-    files = withdrawal.files_named(con, folder, path_or_id)
+def withdraw(con: Connection, folder: Path, path_or_id: str, *, undo: bool = False) -> list[str]:
+    """Takes back a loaded file's rows, or lets the file in again. Gives the sources that had it."""
+    files = withdrawal.files_named(con, folder, path_or_id, "withdrawn" if undo else "loaded")
     with transaction(con):
         for file in files:
-            withdrawal.retire(con, file, "withdrawn")
+            if undo:
+                withdrawal.readmit(con, file)
+            else:
+                withdrawal.retire(con, file, "withdrawn")
     return [file.source for file in files]
 
 

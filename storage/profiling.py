@@ -58,6 +58,26 @@ class Profile:
         )
         return {tuple(values): count for *values, count in found}
 
+    def is_unique(self, column: Column) -> bool:
+        name = text_column(column.name)
+        return bool(
+            scalar(self._con, f"select count(distinct {name}) = count({name}) from {self._table}")
+        )
+
+    def always_rises(self, column: Column, time: Column, *groups: Column) -> bool:
+        """Whether a number grows from each time to the next, over three times or more."""
+        number = f"read_number({text_column(column.name)}, false, false)"
+        by = ", ".join(text_column(group.name) for group in groups)
+        order = f"iso_time({text_column(time.name)}, true, false)"
+        query = f"""
+            select max(place) >= 3 and bool_and(rises) from (
+                select row_number() over along as place,
+                    {number} > lag({number}) over along as rises
+                from {self._table} window along as (partition by {by} order by {order})
+            )
+        """
+        return bool(scalar(self._con, query))
+
     def share_found(self, column: Column, other: "Profile", other_column: Column) -> float:
         """How many of this column's values the other one has."""
         query = f"""

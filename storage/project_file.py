@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.storage import layout
 from liftwatch.storage.consistency import Key, Mistake, inconsistencies
-from liftwatch.storage.settings import Experiment, Settings, Table
+from liftwatch.storage.settings import Experiment, Rule, Settings, Table
 
 _MERGED_BY_KEY = ("rule", "metrics")
 
@@ -60,7 +60,9 @@ def sound_part(document: Mapping[str, Any]) -> Settings:
         settings, mistakes = validate(document)
         if settings is not None:
             return settings
-        document = _without(document, [_present(document, key) for key, _ in mistakes])
+        # Without its `source`, a metric would read another one.
+        keys = [key[:-1] if key[-1] == "source" else key for key, _ in mistakes]
+        document = _without(document, [_present(document, key) for key in keys])
 
 
 class ProjectFileError(UsageError):
@@ -83,6 +85,8 @@ def refusal(folder: Path, mistakes: Iterable[Mistake]) -> ProjectFileError:
 def _text(folder: Path) -> str:
     try:
         return layout.project_file(folder).read_text(encoding="utf-8-sig")
+    except NotADirectoryError:
+        raise UsageError(f"{folder} is a file; name the folder that holds it.") from None
     except FileNotFoundError:
         raise UsageError(
             f"there is no liftwatch.toml in {folder.resolve()}. Name the project's folder with "
@@ -148,7 +152,8 @@ def _keys_beside(key: Key) -> list[str]:
             table = next((kind for kind in get_args(table) if type(None) in get_args(table)), table)
         else:
             table = get_args(table)[1]
-    return [*table.model_fields, *(["defaults"] if table is Settings else [])]
+    nested = {Settings: ["defaults"], Experiment: [f"rule.{name}" for name in Rule.model_fields]}
+    return [*table.model_fields, *nested.get(table, [])]
 
 
 def _line_of(key: Key, lines: list[str]) -> str:

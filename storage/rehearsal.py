@@ -30,7 +30,7 @@ class Rehearsal:
     mistakes: list[Mistake] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     sources: list[Row] = field(default_factory=list)
-    """`source`, `files` on disk, `new_files`, `new_rows`, all `rows`, `first` and `last` time."""
+    """`source`, `has_path`, `files`, `new_files`, `new_rows`, `rows`, `first` and `last` time."""
     set_aside: list[Row] = field(default_factory=list)
     """By `source` and `reason`: `rows`, and the `path`, `line` and `detail` of the first."""
     exposures: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -77,7 +77,7 @@ def _load(con: Connection, folder: Path, scratch: Path, rules: Rules, found: Reh
     query = f"select count(*) as rows, min(time) as first, max(time) as last from {rules.table}"
     [held] = rows(con, f"{query} where {_PRESENT}")
     news = {"files": len(files), "new_files": loaded.files, "new_rows": loaded.rows}
-    found.sources.append({"source": rules.name} | news | held)
+    found.sources.append({"source": rules.name, "has_path": bool(rules.source.path)} | news | held)
     found.refused += loaded.problems
     if rules.source.path and not files and not held["rows"]:
         found.mistakes.append(

@@ -128,7 +128,7 @@ class Metric(Table):
     window: Span | None = _key("Only outcomes this soon after a unit's enrolment count.")
     cap: Positive | None = _key("The most that one unit can count for.")
     better: analysis.Better = _key("Which direction is good.", "higher")
-    guardrail: Positive | None = _key("The risk on this metric that still allows `ship`.")
+    guardrail: Positive | None = _key("The risk that still allows `ship`; 0.01 is 1%.", le=1)
     prior: PriorTable | None = _key("By default the experiment's prior.")
     squares: Column | None = _key("Over totals: the column of sums of squares.")
     converters: Column | None = _key("Over totals: the column of units with a non-zero value.")

@@ -4,12 +4,14 @@ import click
 
 from liftwatch.commands._options import project_option
 from liftwatch.commands._outcome import finish
+from liftwatch.terminal import plain
 
 
 @click.command()
 @click.argument("file")
+@click.option("--undo", is_flag=True, help="Read it again; it must still be on disk.")
 @project_option
-def withdraw(file: str, folder: Path) -> None:
+def withdraw(file: str, undo: bool, folder: Path) -> None:
     """Take back a file that was loaded by mistake, and run without it.
 
     FILE is its path or its number in the `files` view.
@@ -20,4 +22,6 @@ def withdraw(file: str, folder: Path) -> None:
     """
     from liftwatch.project import Project
 
-    finish(Project(folder).withdraw(file))
+    result = Project(folder).withdraw(file, undo=undo)
+    click.echo(plain(f"{file} is {'let in again' if undo else 'withdrawn'}."))
+    finish(result)

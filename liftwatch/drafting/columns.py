@@ -66,6 +66,13 @@ class Roles:
     """The flags and numbers that are left."""
 
     @property
+    def is_cumulative(self) -> bool:
+        groups = filter(None, (self.arm, self.experiment))
+        return bool(
+            self.count and self.time and self.profile.always_rises(self.count, self.time, *groups)
+        )
+
+    @property
     def exposure_event(self) -> str | None:
         """In a log of several kinds of event, the kind that enrols."""
         if not (self.event and self.arm):

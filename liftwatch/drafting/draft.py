@@ -108,16 +108,26 @@ def _source(result: Draft, source: _Source, path: str | list[str]) -> None:
     result.key("unit", role.unit, "who is counted")
     result.key("arm", role.arm, "what they saw")
     result.key("time", role.time, 'in UTC; else add timezone = "Europe/Berlin"')
-    result.key("count", role.count, "units in the row's period; else add cumulative = true")
+    result.key("count", role.count, "the units in each row")
+    result.key("cumulative", role.is_cumulative, "the totals run from the start")
     # An order's id may repeat for its line items, which must not be merged unasked.
-    is_event_id = bool(role.event_id and strength(role.event_id.name, "event insert message"))
+    is_event_id = role.event_id is not None and (
+        role.profile.is_unique(role.event_id) or bool(strength(role.event_id.name, "event insert"))
+    )
     result.key("id", role.event_id, "rows with equal ids are one event", active=is_event_id)
 
     found = {"unit": role.unit, "arm": role.arm, "time": role.time, "count": role.count}
     listed = ", ".join(f'{key} "{column.name}"' for key, column in found.items() if column)
     result.guessed.append(f"{name} holds {'exposures' if role.arm else 'outcomes'}: {listed}")
+    if role.event_id and not is_event_id:
+        result.to_check.append(
+            f'rows of {name} that share a "{role.event_id.name}" add up; else set `id`'
+        )
     if role.count:
-        result.to_check.append(f'{name} holds totals per period, of "{role.count.name}" units each')
+        kind = "running totals" if role.is_cumulative else "totals per period"
+        result.to_check.append(
+            f'{name} holds {kind} of "{role.count.name}"; else change `cumulative`'
+        )
     elif not role.unit:
         consequence = "each row is a unit" if role.arm else "no metric reads it"
         result.to_check.append(f"{name} has no column of unit ids, so {consequence}")
@@ -190,7 +200,9 @@ def _metrics(result: Draft, experiment: str, seen: _Source, outcomes: list[_Sour
     found.sort(key=lambda metric: metric[1]["type"] != "conversion")
     metrics: dict[str, Table] = {}
     for name, table in found[:_MOST_METRICS]:
-        metrics[name if name not in metrics else f"{name}_{len(metrics)}"] = table
+        metrics[name if name not in metrics else f"{table.get('source') or seen.name}_{name}"] = (
+            table
+        )
     if not metrics:
         raise UsageError(
             f"no column of {seen.name} looks like an outcome, and no other file holds its unit "

@@ -13,6 +13,12 @@ def metrics_of(roles: Roles, source: str | None) -> Iterator[tuple[str, Table]]:
     if roles.count:
         if converters := best(roles.values, hints.SUCCESS):
             yield slug(converters.name), {"type": "conversion", "value": converters}
+        squares = best(roles.values, "squares squared sq sumsq")
+        if squares and (
+            sums := best((c for c in roles.values if c is not squares), f"{hints.MONEY} sum")
+        ):
+            table: Table = {"type": "revenue", "value": sums, "squares": squares}
+            yield slug(sums.name), table | {"converters": converters}
         return
     flags = [column for column in roles.values if column.kind == "flag"]
     numbers = [column for column in roles.values if column not in flags]
@@ -27,7 +33,7 @@ def metrics_of(roles: Roles, source: str | None) -> Iterator[tuple[str, Table]]:
     for column in numbers:
         if column is money:
             where_paid = next(iter(kinds.values()), None)
-            table: Table = {"type": "revenue", "source": source, "value": column}
+            table = {"type": "revenue", "source": source, "value": column}
             yield slug(column.name), table | {"where": where_paid}
         elif strength(column.name, hints.QUANTITY):
             yield slug(column.name), {"type": "mean", "source": source, "value": column}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.analysis.errors import LiftwatchError, UsageError
 from liftwatch.storage.columns import in_experiment, matches, number_column, text_column
 from liftwatch.storage.counting.events import Rows, row_text
 from liftwatch.storage.counting.looks import check_number_of_looks
@@ -11,6 +11,8 @@ from liftwatch.storage.counting.units import Fates, arm_index, outside_span
 from liftwatch.storage.database import Connection, literal, rows, run, scalar
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.settings import Metric
+
+_RISING_PERIODS = 7
 
 
 def count_periods(con: Connection, definition: Definition, chosen: Mapping[str, Rows]) -> Fates:
@@ -31,6 +33,7 @@ def count_periods(con: Connection, definition: Definition, chosen: Mapping[str, 
             fates[name, source, fate, label] = count
     _cut_looks(con, definition)
     for index, (name, metric) in enumerate(experiment.metrics.items()):
+        _refuse_undeclared_running_totals(con, definition, metric, f"periods_{index}")
         _accumulate(con, definition, metric, f"periods_{index}")
         _refuse_impossible(con, definition, metric)
         _write_totals(con, name, metric)
@@ -96,6 +99,25 @@ def _cut_looks(con: Connection, definition: Definition) -> None:
         """,
     )
     check_number_of_looks(scalar(con, "select count(*) - 1 from cuts"), "Use longer periods.")
+
+
+def _refuse_undeclared_running_totals(
+    con: Connection, definition: Definition, metric: Metric, periods: str
+) -> None:
+    """Added up again, they would give many times the units, and false certainty."""
+    name = definition.experiment.source_of(metric)
+    rising = f"""
+        select count(distinct time) >= {_RISING_PERIODS} and bool_and(rises) from (
+            select time, coalesce(sum(n) > lag(sum(n)) over (partition by arm order by time), true)
+                as rises
+            from {periods} where fate = 'counted' group by time, arm
+        )
+    """
+    if "cumulative" not in definition.sources[name].model_fields_set and scalar(con, rising):
+        raise UsageError(
+            f'the counts of source "{name}" rise at every time in every arm, as running totals '
+            f"do. Under [sources.{name}], set cumulative = true if they are, or else false."
+        )
 
 
 def _accumulate(con: Connection, definition: Definition, metric: Metric, periods: str) -> None:

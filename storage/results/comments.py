@@ -111,7 +111,7 @@ _COLUMNS = {
     "files.status": "loaded, duplicate, refused, replaced or withdrawn.",
     "files.rows": "Rows read, those set aside included.",
     "files.set_aside": "Its rows in `set_aside`.",
-    "files.problem": "Why it was refused.",
+    "files.problem": "Why it was refused, or what else to know of it.",
     "set_aside.line": "The line or row of the file, from 1.",
     "set_aside.reason": "unreadable, future or blank.",
     "set_aside.detail": "What was wrong.",

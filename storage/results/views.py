@@ -92,8 +92,10 @@ WHOLE = {
         union all by name
         from stored.notes
         union all by name
-        select distinct experiment, source, 'refused_file' as reason, problem as detail
-        from roles join store.files using (source) where status = 'refused'
+        select distinct experiment, source, problem as detail,
+            if(status = 'refused', 'refused_file', 'outside_path') as reason
+        from roles join store.files using (source)
+        where status in ('refused', 'loaded') and problem is not null
         union all by name
         select distinct experiment, source, 'no_files' as reason,
             'no file of source "' || source || '" has been loaded; check its `path`' as detail

@@ -58,6 +58,17 @@ def test_a_folder_stays_a_folder_and_ids_are_joined_by_their_values(project):
     assert project.final("price", "seen") == {"old": (241, 0, 0), "new": (60, 10, 50)}
 
 
+def test_running_totals_with_revenue(project):
+    rows = [
+        (f"2026-03-{d:02}", arm, 100 * d, 9 * d, 45 * d, 300 * d)
+        for d in range(1, 9)
+        for arm in "AB"
+    ]
+    project.write("daily.csv", "day,variant,users,buyers,revenue,revenue_sq", rows)
+    assert "running totals" in init_and_run(project, "daily.csv")
+    assert project.final("revenue", "daily")["B"] == (800, 72, 360)
+
+
 def test_one_log_with_several_experiments(project):
     events = [
         {

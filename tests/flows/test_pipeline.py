@@ -1,8 +1,10 @@
 """Runs, reruns, what-ifs and alerts over time, through the direct path."""
 
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from datetime import timedelta
 
 import pytest
@@ -13,6 +15,7 @@ from liftwatch import LiftwatchError
 from liftwatch.flows import intake, looking, recording
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage import layout
+from liftwatch.storage.database import memory_database
 
 WINNER = {"A": (100, 1000), "B": (170, 1000)}
 STABLE_VIEWS = (
@@ -131,6 +134,8 @@ def test_a_what_if_stands_beside_its_original_and_follows_the_data(shipped):
         (["rerun", "e", "--set", "rule.maxrisk=0.1", "--as", "x"], 'Did you mean "max_risk"?'),
         (["rerun", "e", "--set", "rule.max_risk=0.5", "--as", "x"], "no data at all"),
         (["rerun", "f", "--set", "look_every=5", "--as", "x"], 'no experiment "f"'),
+        (["rerun", "e", "--set", "max_risk=0.1", "--as", "x"], 'Did you mean "rule.max_risk"?'),
+        (["stats"], 'Did you mean "status"?'),
         (["forget", "e"], "no what-if"),
     ],
 )
@@ -189,6 +194,30 @@ def test_a_withdrawn_file_leaves_the_looks(shipped):
     for file in ("seen/2.csv", "orders/2.csv"):
         assert shipped.command("withdraw", file).exit_code == 0
     assert_unchanged(shipped, before)
+    assert shipped.command("withdraw", "--undo", "seen/2.csv").exit_code == 0
+    assert shipped.final("bought")["A"] == (1050, 100, 100)
+
+
+def test_a_file_that_path_has_left_behind_is_pointed_out(shipped):
+    shipped.orders(("1A0", "2026-03-10 12:00", 1), name="corrected")
+    result = shipped.shop(look_every=200, orders={"path": "orders/corrected.csv"}).command("run")
+    assert "orders/1.csv still counts" in result.stderr
+    assert [warning["reason"] for warning in shipped.status()[0]["warnings"]] == ["outside_path"]
+    shipped.withdraw("orders/1.csv")
+    assert shipped.rows("from health where reason = 'outside_path'") == []
+
+
+def test_outcomes_that_stop_arriving_are_pointed_out(shipped):
+    shipped.seen(*((f"n{i}", "AB"[i % 2], "2026-03-14 12:00") for i in range(600)), name="2")
+    shipped.run_ok()
+    query = "select metric from health where reason = 'lagging_source' order by 1"
+    assert shipped.rows(query) == [("bought",), ("spent",)]
+
+
+def test_ctrl_c_in_a_query_stays_an_interrupt():
+    with pytest.raises(KeyboardInterrupt), memory_database("") as con:
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        con.execute("select sum(hash(range)) from range(1_000_000_000_000)").fetchall()
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])
