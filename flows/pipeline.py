@@ -11,7 +11,7 @@ from liftwatch.flows.delivery import deliver_alerts
 from liftwatch.flows.intake import Intake, take_in
 from liftwatch.flows.recording import publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
-from liftwatch.flows.updating import Update, update_experiment
+from liftwatch.flows.updating import Update, update_here
 from liftwatch.storage.lock import project_lock
 
 log = logging.getLogger("liftwatch")
@@ -45,7 +45,7 @@ class DirectSteps:
         if names and intake.cluster and cluster.reachable(intake.cluster):
             finished = cluster.update_on(intake.cluster, folder, names, rebuild)
         else:
-            finished = (update_experiment(folder, name, rebuild) for name in names)
+            finished = update_here(folder, names, rebuild)
         for update in finished:
             updates.append(update)
             self._progress(len(names) + len(updates), 2 * len(names))

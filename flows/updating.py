@@ -1,13 +1,21 @@
 """One experiment's step. It reads the store and writes only its own file, so it runs anywhere."""
 
 import logging
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
+from liftwatch.storage import layout
 from liftwatch.storage.database import is_passing
 
 log = logging.getLogger("liftwatch")
+
+_SMALL_STORE_BYTES = 500e6
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,19 @@ class Update:
     """Whether the problem lies in the project file."""
     passing: bool = False
     """Whether trying again in a moment may help."""
+
+
+def update_here(folder: Path, names: Sequence[str], rebuild: bool) -> Iterator[Update]:
+    """Small steps run side by side, as each keeps one core busy. A large one needs them all."""
+    step = partial(update_experiment, folder, rebuild=rebuild)
+    if len(names) < 2 or layout.store_file(folder).stat().st_size > _SMALL_STORE_BYTES:
+        yield from map(step, names)
+        return
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        yield from pool.map(step, names)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def update_experiment(folder: Path, name: str, rebuild: bool = False) -> Update:

@@ -46,7 +46,7 @@ def called_from(progress: Progress) -> Iterator[Caller]:
         _caller.reset(token)
 
 
-# One experiment at a time, as on a direct run: each may use every core and the memory limit.
+# One experiment at a time: each may use every core and the memory limit.
 _OPTIONS: dict[str, Any] = {
     "task_runner": ThreadPoolTaskRunner(max_workers=1),
     "persist_result": False,

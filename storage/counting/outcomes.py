@@ -68,13 +68,12 @@ def _attribute_metric(con: Connection, definition: Definition, name: str, units:
         select key, unit_hash, unit, arm, place, left_at, amount, twin,
             greatest(earliest, place + {window_of(metric)}) as known_at,
             case
-                when place is null then 'orphan'
                 when latest < place then 'before_exposure'
                 {_too_late(definition, metric)}
                 when left_at is not null then 'several_arms'
                 else 'counted'
             end as fate
-        from (from candidates where fate is null) left join {units} using (unit_hash, unit);
+        from (from candidates where fate is null) join {units} using (unit_hash, unit);
 
         -- A unit in several arms counts until it is seen in the second.
         create or replace temp view {table} as
@@ -84,14 +83,18 @@ def _attribute_metric(con: Connection, definition: Definition, name: str, units:
     counts = run(
         con,
         f"""
-        select fate, null, count(*) from candidates where fate is not null group by all
+        select coalesce(fate, 'orphan'), null, count(*) from candidates group by all
         union all
         select fate, if(twin and fate = 'counted', 'twin', null), count(*)
         from {table}_judged group by all
+        union all
+        select 'orphan', null, -count(*) from {table}_judged
         """,
     )
-    counts = [("counted", None, 0), *counts]
-    return Counter({(name, source, fate, detail): count for fate, detail, count in counts})
+    fates: Fates = Counter({(name, source, "counted", None): 0})
+    for fate, label, count in counts:
+        fates[name, source, fate, label] += count
+    return fates
 
 
 def _too_late(definition: Definition, metric: Metric) -> str:

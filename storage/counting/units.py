@@ -67,12 +67,13 @@ def _select_exposures(con: Connection, definition: Definition) -> None:
         select unit_hash, unit, place, {text_column(column)} as label,
             {arm_index(definition, column)} as arm,
             case
-                when label is null or not {matches(definition.experiment.where)} then 'unrelated'
+                when label is null then 'unrelated'
                 when repeat in ('repeat', 'conflicting_id') then repeat
                 {outside_span(definition)}
                 when arm is null then 'unknown_arm'
             end as fate
         from {events_view(definition, definition.experiment.source)}
+        where {matches(definition.experiment.where)}
         """,
     )
 
@@ -91,7 +92,11 @@ def _fates_of_rows(con: Connection, definition: Definition) -> Fates:
             f'the column "{definition.exposures.arm}" holds over {MAX_UNNAMED_ARMS:,} different '
             f"values. Set `arm` under [sources.{source}] to the column that names the arm."
         )
-    return Counter({(None, source, fate, label): count for fate, label, count in counts})
+    fates: Fates = Counter({(None, source, fate, label): count for fate, label, count in counts})
+    if definition.experiment.where:
+        every = scalar(con, f"select count(*) from {events_view(definition, source)}")
+        fates[None, source, "unrelated", None] += every - fates.total()
+    return fates
 
 
 def _group_returning_units(con: Connection) -> None:
