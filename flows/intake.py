@@ -1,5 +1,6 @@
 """The first step of a run: reads the project file, loads new files, and finds the work to do."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from liftwatch.storage.ingest import ingest
 from liftwatch.storage.project_file import parse_settings, read_document, refusal
 from liftwatch.storage.settings import Channel, Settings
 from liftwatch.storage.what_ifs import vary
+
+log = logging.getLogger("liftwatch")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ def take_in(
 ) -> Intake:
     started, document = utc_now(), read_document(folder)
     settings = parse_settings(folder, document)
+    if not settings.experiments:
+        log.warning("The project file has no [experiments.NAME] table, so nothing is watched.")
     with open_store(folder) as con:
         overrides = registry.what_ifs(con)
         if request.overrides:
