@@ -251,3 +251,19 @@ def test_a_folder_that_is_no_project_is_left_alone(project):
     with pytest.raises(LiftwatchError, match=r"no liftwatch\.toml"):
         project.run()
     assert list(project.folder.iterdir()) == []
+
+
+def test_lower_is_better_alike_in_sql_status_report_and_alert(project, tmp_path):
+    metrics = {"errors": {"type": "conversion", "source": "orders", "better": "lower"}}
+    project.shop(metrics=metrics).enrol({"A": (1, 1), "B": (0, 1)})
+    project.run_ok()
+    assert project.rows("select conjugate_prob from latest")[0][0] == pytest.approx(5 / 6, abs=1e-4)
+
+    project.enrol({"A": (150, 1000), "B": (100, 1000)}, name="2")
+    [alert] = project.run_ok().alerts
+    [(prob, lift)] = project.rows("select shrunk_prob, shrunk_lift from latest")
+    assert (alert["kind"], alert["arm"]) == ("ship", "B") and lift < 0 < 0.95 < prob < 0.999
+    project.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for text in (alert["message"], project.command("status").stdout, page):
+        assert f"{prob:.1%}" in text and f"{lift:.1%}" in text
