@@ -49,6 +49,7 @@ print(read(held), read(session()))
 """
 
 
+@pytest.mark.drill
 def test_a_kill_in_any_step_loses_nothing():
     command = [sys.executable, KILL_ANYWHERE, "--kills", "5"]
     done = subprocess.run(command, capture_output=True, text=True)

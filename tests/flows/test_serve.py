@@ -38,6 +38,7 @@ def alive(processes):
     return list(filter(lives, processes))
 
 
+@pytest.mark.drill
 def test_from_a_dropped_file_to_an_alert_and_a_rerun(project, tmp_path):
     project.shop().enrol({"A": (5, 100), "B": (6, 100)})
     with (
