@@ -2,7 +2,7 @@
 
     python benchmarks/per_look.py PYTHON_WITH_GBSTATS
 
-All times are processor seconds for one look. gbstats needs numpy 1, so it has its own interpreter.
+All times are seconds on the clock for one look. gbstats needs numpy 1, so it has its own interpreter.
 It returns at once, with no estimate, while the control has no converters, so its time on the rows
 with few converters varies from run to run.
 """
@@ -30,12 +30,12 @@ from gbstats.bayesian.tests import EffectBayesianABTest, EffectBayesianConfig
 from gbstats.models.statistics import ProportionStatistic
 
 def seconds(looks):
-    start = time.process_time()
+    start = time.perf_counter()
     for units, converters in looks:
         control, *treatments = (ProportionStatistic(n=n, sum=x) for n, x in zip(units, converters))
         for treatment in treatments:
             EffectBayesianABTest(control, treatment, EffectBayesianConfig()).compute_result()
-    return (time.process_time() - start) / len(looks)
+    return (time.perf_counter() - start) / len(looks)
 
 looks = json.load(sys.stdin)
 print(min(seconds(looks) for _ in range(int(sys.argv[1]))))
@@ -112,9 +112,9 @@ def fastest(work: Callable[[], object]) -> float:
     """The least of a few timings. A run that takes seconds is steady enough alone."""
     times: list[float] = []
     while len(times) < REPEATS and sum(times) < 2:
-        start = time.process_time()
+        start = time.perf_counter()
         work()
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
     return min(times)
 
 
