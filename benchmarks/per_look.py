@@ -2,7 +2,7 @@
 
     python benchmarks/per_look.py PYTHON_WITH_GBSTATS
 
-All times are seconds on the clock for one look. gbstats needs numpy 1, so it has its own interpreter.
+Times are on the clock, for one look. gbstats needs numpy 1, so it has its own interpreter.
 It returns at once, with no estimate, while the control has no converters, so its time on the rows
 with few converters varies from run to run.
 """
