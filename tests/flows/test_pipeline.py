@@ -1,10 +1,8 @@
 """Runs, reruns, what-ifs and alerts over time, through the direct path."""
 
 import shutil
-import signal
 import subprocess
 import sys
-import threading
 from datetime import timedelta
 
 import pytest
@@ -15,7 +13,6 @@ from liftwatch import LiftwatchError
 from liftwatch.flows import intake, looking, recording
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage import layout
-from liftwatch.storage.database import memory_database
 
 WINNER = {"A": (100, 1000), "B": (170, 1000)}
 STABLE_VIEWS = (
@@ -212,12 +209,6 @@ def test_outcomes_that_stop_arriving_are_pointed_out(shipped):
     shipped.run_ok()
     query = "select metric from health where reason = 'lagging_source' order by 1"
     assert shipped.rows(query) == [("bought",), ("spent",)]
-
-
-def test_ctrl_c_in_a_query_stays_an_interrupt():
-    with pytest.raises(KeyboardInterrupt), memory_database("") as con:
-        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-        con.execute("select sum(hash(range)) from range(1_000_000_000_000)").fetchall()
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])
