@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 Row = Mapping[str, Any]
+
+AlertKind = Literal[
+    "ship", "keep_control", "tie", "hold", "inconclusive", "invalid", "harm", "stale", "retracted"
+]
+DoubtName = Literal["feed", "harm", "split", "lopsided", "unmatched", "impossible", "ambiguous"]
 
 
 @dataclass(frozen=True)

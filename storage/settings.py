@@ -9,9 +9,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from liftwatch.analysis import design as analysis
 from liftwatch.analysis.errors import nearest
+from liftwatch.analysis.open_look import AlertKind, DoubtName
 from liftwatch.analysis.priors import beta_from_setting, prior_from_table
-
-AlertKind = Literal["ship", "keep_control", "tie", "invalid", "harm", "stale", "retracted"]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DURATION = r"^(\d{1,9}(?:\.\d+)?) ?([smhdw])$"
@@ -66,6 +65,12 @@ def _conjugate_prior(setting: Any) -> Any:
     return setting
 
 
+def _guardrail(value: Any) -> Any:
+    if not (value is False or (type(value) in (int, float) and 0 < value <= 1)):
+        raise ValueError("write a share above 0 and up to 1, such as 0.01; or false")
+    return value
+
+
 _SCALARS = ["string", "number", "boolean"]
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": _SCALARS})]
 Texts = Annotated[
@@ -82,6 +87,7 @@ Span = Annotated[Duration, Field(gt=timedelta(0))]
 Moment = Annotated[datetime | date, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Positive = Annotated[float, Field(gt=0)]
+Guardrail = Annotated[Literal[False] | Positive, BeforeValidator(_guardrail)]
 PriorTable = Annotated[dict[str, Any], AfterValidator(_prior)]
 ConjugatePrior = Annotated[
     Any, AfterValidator(_conjugate_prior), WithJsonSchema({"type": ["string", "array"]})
@@ -115,7 +121,7 @@ class Source(Table):
     on_rewrite: Literal["replace", "add"] | None = _key("What an overwritten file means.")
     rows: Literal["events", "snapshots"] | None = _key("What a unit's return in a new file means.")
     count: Column | None = _key("Column of unit counts. It marks a source of totals.")
-    cumulative: bool = _key("Whether totals run from the start, not per period.", False)
+    cumulative: bool | None = _key("Whether totals run from the start, not per period.")
 
 
 class Metric(Table):
@@ -124,11 +130,14 @@ class Metric(Table):
     type: analysis.MetricType
     source: str | None = _key("By default the experiment's own source.")
     value: Column | None = _key("Column to add up per unit; over totals, the column of sums.")
+    per: Literal["unit"] | None = _key("For a mean: confirms that a unit's rows add up.")
     where: dict[Column, Texts] = _key("Only rows with these values count.", {})
     window: Span | None = _key("Only outcomes this soon after a unit's enrolment count.")
     cap: Positive | None = _key("The most that one unit can count for.")
     better: analysis.Better = _key("Which direction is good.", "higher")
-    guardrail: Positive | None = _key("The risk that still allows `ship`; 0.01 is 1%.", le=1)
+    guardrail: Guardrail | None = _key(
+        "The risk that still allows `ship`; 0.01 is 1%. With false, even clear harm allows it."
+    )
     prior: PriorTable | None = _key("By default the experiment's prior.")
     squares: Column | None = _key("Over totals: the column of sums of squares.")
     converters: Column | None = _key("Over totals: the column of units with a non-zero value.")
@@ -163,6 +172,7 @@ class Experiment(Table):
     prior: PriorTable | None = _key("The prior on the effect.")
     conjugate_prior: ConjugatePrior = _key('"uniform", "jeffreys" or [a, b].', "uniform")
     rule: Rule = Field(default_factory=Rule.model_construct)
+    accept: list[DoubtName] = _key("Doubts that no longer hold a decision.", [])
     stale_after: Span = _key("Alert after this long without new rows.", timedelta(days=3))
 
     def source_of(self, metric: Metric) -> str:
