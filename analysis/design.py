@@ -36,6 +36,12 @@ class Rule:
     min_units: int = 100
     min_converters: int = 50
     min_duration: timedelta = timedelta(days=7)
+    max_duration: timedelta = timedelta(weeks=8)
+
+    @property
+    def time_limit(self) -> timedelta:
+        """When an undecided experiment becomes inconclusive: never before it could have shipped."""
+        return max(self.max_duration, self.min_duration)
 
 
 @dataclass(frozen=True)

@@ -2,49 +2,88 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
-from liftwatch.analysis.design import Design, Model
+from liftwatch.analysis.design import MAX_UNITS, Design, Model
 from liftwatch.analysis.estimates import Posterior
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
-from liftwatch.analysis.verdicts import DECISIONS, decide, readiness, shrunk_posteriors
+from liftwatch.analysis.verdicts import DECISIONS, Flags, judge, shrunk_posteriors
 
 GROWTH = np.geomspace(0.03, 3000, 24)
 """The further units that are tried, as multiples of those so far."""
 LEANING = 0.8
 """Past this chance that some treatment is better, a tie is no likely ending."""
+_DAY = timedelta(days=1)
+_MOMENT = 1e-6
+"""In days: keeps rounding from leaving a future just short of the limit that it stands for."""
+
+
+class Wait(NamedTuple):
+    """None where it cannot be told."""
+
+    units: int | None = None
+    days: float | None = None
+    in_time: bool | None = None
 
 
 def time_to_verdict(
     design: Design,
     enrolment: Enrolment,
     totals: Mapping[str, Totals],
-    posteriors: Mapping[str, Posterior],
-) -> tuple[int | None, float | None]:
-    """Further units and days from one look, at the pace so far. It aims at the median wait."""
+    units_a_day: float | None,
+    days_to_end: float | None,
+) -> Wait:
+    """From one undecided look. It aims at the median wait, which may run past the time left."""
     if not totals[design.primary].converters.any():
-        return None, None
-    elapsed = 0.0 if enrolment.elapsed is None else float(np.nan_to_num(enrolment.elapsed[0]))
-    growth = GROWTH
-    if 0 < elapsed < (minimum := design.rule.min_duration.total_seconds()):
-        growth = np.append(growth, (minimum + 1e-3) / elapsed - 1)
+        return Wait()
+    so_far = float(enrolment.units.sum())
+    age = 0.0 if enrolment.elapsed is None else float(enrolment.elapsed[0]) / _DAY.total_seconds()
+    pace = so_far / age if units_a_day is None and age > 0 else units_a_day
+    units = GROWTH * so_far
+    if enrolment.elapsed is None or pace is None:
+        decided = _decided(design, totals, units, None)
+        return Wait(_roughly(units[decided].min())) if decided.any() else Wait()
+
+    days_left = design.rule.time_limit / _DAY - age + _MOMENT
+    last_units = pace * days_left
+    if days_to_end is not None and days_to_end < days_left:
+        # After `end`, the units whose windows are still open come to count as well.
+        days_left = max(days_to_end, 0)
+        last_units = pace * days_left + max(so_far - totals[design.primary].n.sum(), 0)
+    if (too_soon := design.rule.min_duration / _DAY - age) > 0 and pace > 0:
+        units = np.append(units, pace * (too_soon + _MOMENT))
+    days = np.append(units / pace if pace > 0 else np.full(len(units), np.inf), days_left)
+    units = np.append(units, min(last_units, MAX_UNITS))
+    decided = _decided(design, totals, units, age + days)
+    if not decided.any():
+        return Wait(in_time=False)
+    wait, needed = min(zip(days[decided].tolist(), units[decided].tolist(), strict=True))
+    if pace > 0:
+        return Wait(_roughly(needed), wait, wait <= days_left)
+    return Wait(in_time=True) if decided[-1] else Wait(_roughly(needed), None, False)
+
+
+def _decided(
+    design: Design, totals: Mapping[str, Totals], units: Floats, ages: Floats | None
+) -> Flags:
+    """Whether each future, with `units` more and at an age in days, has a likely decision."""
+    posteriors = shrunk_posteriors(design, totals)
     endings = _likely_differences(design, totals[design.primary], posteriors[design.primary])
     diffs = {metric: posterior.diff for metric, posterior in posteriors.items()}
-    diffs[design.primary] = endings.repeat(len(growth), axis=0)
-    growth = np.tile(growth, len(endings))
-
-    added = np.outer(growth * enrolment.units.sum(), design.shares)
+    diffs[design.primary] = endings.repeat(len(units), axis=0)
+    added = np.outer(np.tile(units, len(endings)), design.shares)
     grown = {name: _grown(totals[name], design.models[name], diffs[name], added) for name in diffs}
+    elapsed = None if ages is None else np.tile(ages, len(endings)) * _DAY.total_seconds()
     # Only the future units, which follow the plan, are put to the sample-ratio test.
-    future = Enrolment(added, np.zeros_like(growth), elapsed * (1 + growth) if elapsed else None)
-    ready = readiness(design, future, grown)
-    decided = np.isin(decide(design, ready, shrunk_posteriors(design, grown)).verdict, DECISIONS)
-    if not decided.any():
-        return None, None
-    soonest = float(growth[decided].min())
-    units = max(1, round(float(f"{soonest * enrolment.units.sum():.2g}")))
-    return units, soonest * (timedelta(seconds=elapsed) / timedelta(days=1)) if elapsed else None
+    verdicts = judge(design, Enrolment(added, np.zeros(len(added)), elapsed), grown)
+    decided: Flags = np.isin(verdicts.verdict, DECISIONS).reshape(len(endings), -1).any(axis=0)
+    return decided
+
+
+def _roughly(units: float) -> int:
+    return max(1, round(float(f"{units:.2g}")))
 
 
 def _likely_differences(design: Design, totals: Totals, posterior: Posterior) -> Floats:

@@ -10,15 +10,9 @@ from liftwatch.analysis import wording
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates import estimate_shrunk, log_evidence
-from liftwatch.analysis.forecast import time_to_verdict
+from liftwatch.analysis.forecast import Wait, time_to_verdict
 from liftwatch.analysis.totals import Enrolment, Totals
-from liftwatch.analysis.verdicts import (
-    DECISIONS,
-    Verdict,
-    decide,
-    readiness,
-    shrunk_posteriors,
-)
+from liftwatch.analysis.verdicts import DECISIONS, Verdict, judge, readiness
 
 PRIOR_FACTOR = 3
 RIVAL_SCALES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
@@ -30,37 +24,50 @@ class Outlook:
     units_to_verdict: int | None
     """Further units, roughly: 0 when decided, None when it cannot be told."""
     days_to_verdict: float | None
+    verdict_in_time: bool | None
+    """Whether one is likely before `end` and `max_duration`. None when it cannot be told."""
     verdict_wider: str
     verdict_narrower: str
     survives_prior: bool
     prior_conflict: str | None
 
 
-def outlook(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Outlook:
-    """The inputs hold one look."""
-    ready = readiness(design, enrolment, totals)
-    posteriors = shrunk_posteriors(design, totals)
-    now = decide(design, ready, posteriors)
-    wider, narrower = (
-        decide(design, ready, shrunk_posteriors(_with_priors_scaled(design, factor), totals))
-        for factor in (PRIOR_FACTOR, 1 / PRIOR_FACTOR)
+def outlook(
+    design: Design,
+    enrolment: Enrolment,
+    totals: Mapping[str, Totals],
+    *,
+    units_a_day: float | None = None,
+    days_to_end: float | None = None,
+) -> Outlook:
+    """The inputs hold one look. Without `units_a_day`, enrolment keeps its pace so far."""
+    now, wider, narrower = (
+        judge(_with_priors_scaled(design, factor), enrolment, totals)
+        for factor in (1, PRIOR_FACTOR, 1 / PRIOR_FACTOR)
     )
     verdict = Verdict(now.verdict[0])
-    units, days = None, None
     if verdict in DECISIONS:
-        units, days = 0, 0.0
-    elif verdict != Verdict.INVALID:
-        units, days = time_to_verdict(design, enrolment, totals, posteriors)
+        wait = Wait(0, 0.0, None if enrolment.elapsed is None else True)
+    elif verdict == Verdict.INCONCLUSIVE:
+        wait = Wait(in_time=False)
+    elif verdict == Verdict.INVALID:
+        wait = Wait()
+    else:
+        wait = time_to_verdict(design, enrolment, totals, units_a_day, days_to_end)
+    ready = readiness(design, enrolment, totals)
     return Outlook(
-        units_to_verdict=units,
-        days_to_verdict=days,
+        units_to_verdict=wait.units,
+        days_to_verdict=wait.days,
+        verdict_in_time=wait.in_time,
         verdict_wider=Verdict(wider.verdict[0]).label,
         verdict_narrower=Verdict(narrower.verdict[0]).label,
+        # The safer arm of an inconclusive experiment is no part of the verdict.
         survives_prior=all(
-            (other.verdict[0], other.arm[0]) == (verdict, now.arm[0]) for other in (wider, narrower)
+            other.verdict[0] == verdict and (verdict != Verdict.SHIP or other.arm[0] == now.arm[0])
+            for other in (wider, narrower)
         ),
         prior_conflict=None
-        if verdict in (Verdict.INVALID, Verdict.COLLECTING)
+        if (ready.invalid | ready.collecting)[0]
         else _prior_conflict(design, totals[design.primary]),
     )
 

@@ -155,16 +155,16 @@ def _outcome(setting: Setting, means: Floats, endings: Endings) -> Outcome:
     design = setting.design
     sign = 1 if design.models[design.primary].better == "higher" else -1
     gains = sign * (means / means[:, :1] - 1)
-    gain = gains[np.arange(setting.runs), np.maximum(endings.arm, 0)]
-    estimated = sign * endings.diff / means[:, 0]
     shipped = endings.verdict == Verdict.SHIP
+    gain = gains[np.arange(setting.runs), np.where(shipped, endings.arm, 0)]
+    estimated = sign * endings.diff / means[:, 0]
     units = endings.look[np.isin(endings.verdict, DECISIONS)] * float(setting.look_every)
     return Outcome(
         ship=_share(shipped),
         keep_control=_share(endings.verdict == Verdict.KEEP_CONTROL),
         tie=_share(endings.verdict == Verdict.TIE),
         invalid=_share(endings.verdict == Verdict.INVALID),
-        undecided=_share(endings.running),
+        undecided=_share(endings.running | (endings.verdict == Verdict.INCONCLUSIVE)),
         false_ship=_share(shipped & (gain <= 0)),
         loss=_mean(np.maximum(-gain, 0)[shipped]),
         overstatement=_mean((estimated - gain)[shipped]),

@@ -11,11 +11,22 @@ import polars as pl
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates import Posterior
-from liftwatch.analysis.sentences import chances, counts, join, percents, risks, say, when
-from liftwatch.analysis.totals import Enrolment, Floats, Totals
+from liftwatch.analysis.sentences import (
+    chances,
+    counts,
+    differences,
+    join,
+    lifts,
+    percents,
+    risks,
+    say,
+    when,
+)
+from liftwatch.analysis.totals import Enrolment, Floats
 from liftwatch.analysis.validity import SEVERAL_ARMS_SHARE
 from liftwatch.analysis.verdicts import (
     Checks,
+    Evidence,
     Flags,
     Indices,
     Readiness,
@@ -29,16 +40,15 @@ from liftwatch.analysis.verdicts import (
 def reasons(
     design: Design,
     enrolment: Enrolment,
-    primary: Totals,
     ready: Readiness,
-    posteriors: Mapping[str, Posterior],
+    evidence: Evidence,
     verdicts: Verdicts,
 ) -> pl.Series:
     reason = pl.repeat(None, len(verdicts.verdict), dtype=pl.String, eager=True)
-    checks = check(design, ready, posteriors)
+    checks = check(design, ready, evidence)
     for verdict in np.unique(verdicts.verdict):
         rows = np.flatnonzero(verdicts.verdict == verdict)
-        looks = _Looks(design, enrolment, primary, ready[rows], posteriors, checks, verdicts, rows)
+        looks = _Looks(design, enrolment, ready[rows], evidence, checks, verdicts, rows)
         reason.scatter(rows, pl.select(_SENTENCES[verdict](looks)).to_series())
     return reason
 
@@ -49,16 +59,15 @@ class _Looks:
 
     design: Design
     enrolment: Enrolment
-    totals: Totals
     ready: Readiness
-    posteriors: Mapping[str, Posterior]
+    evidence: Evidence
     checks: Checks
     verdicts: Verdicts
     rows: Indices
 
     @property
     def primary(self) -> Posterior:
-        return self.posteriors[self.design.primary]
+        return self.evidence.primary
 
     @property
     def control(self) -> str:
@@ -88,7 +97,8 @@ def _invalid(looks: _Looks) -> pl.Expr:
     short = ((seen - shares) / np.sqrt(shares)).argmin(axis=1)
     mismatch = say(
         "The split is off by more than chance explains: {} has {} of the units, where {} was "
-        "planned. Check assignment, logging and `split`.",
+        "planned. Check assignment and logging. Change `split` only if it misstates what was "
+        "planned from the first day.",
         looks.arm(short),
         percents(seen[np.arange(len(short)), short]),
         percents(shares[short]),
@@ -103,7 +113,15 @@ def _invalid(looks: _Looks) -> pl.Expr:
 
 
 def _collecting(looks: _Looks) -> pl.Expr:
-    rule, metric, totals = looks.design.rule, looks.design.primary, looks.totals[looks.rows]
+    enrolled = looks.enrolment.units[looks.rows].sum(axis=1) > 0
+    return when(
+        enrolled, say("Too early to say: {}.", _too_few(looks)), "No unit has enrolled yet."
+    )
+
+
+def _too_few(looks: _Looks) -> pl.Expr:
+    rule, metric = looks.design.rule, looks.design.primary
+    totals = looks.evidence.totals[looks.rows]
     converters = totals.converters.sum(axis=1)
     few_units = say(
         "{} has {} of the {} units needed",
@@ -121,13 +139,11 @@ def _collecting(looks: _Looks) -> pl.Expr:
     )
     nobody = say("nobody has converted on {} yet (if that is odd, check its tracking)", metric)
     is_dead = (converters == 0) & totals.n.any(axis=1)  # not while every window is still open
-    missing = join(
+    return join(
         "; ",
         when(looks.ready.few_units, few_units),
         when(looks.ready.few_converters, when(is_dead, nobody, few_converters)),
     )
-    enrolled = looks.enrolment.units[looks.rows].sum(axis=1) > 0
-    return when(enrolled, say("Too early to say: {}.", missing), "No unit has enrolled yet.")
 
 
 def _keep_control(looks: _Looks) -> pl.Expr:
@@ -255,6 +271,53 @@ def _missing_to_keep(looks: _Looks) -> pl.Expr:
     return say("{} leads on {}, but not clearly: {}.", looks.control, looks.design.primary, missing)
 
 
+def _inconclusive(looks: _Looks) -> pl.Expr:
+    limit = wording.days(looks.design.rule.time_limit / timedelta(days=1))
+    why = when(looks.ready.ended, "reached its `end`", f"run its maximum of {limit}")
+    choice = looks.verdicts.arm[looks.rows]
+    best = least(looks.regret, among=np.ones_like(looks.convincing))
+    shown = np.where(choice > 0, choice - 1, best)
+    other = np.where(choice > 0, 0, best + 1)
+    safer = say(
+        "{} is the choice with less risk: its expected loss is {}, against {} for {}.",
+        looks.arm(choice),
+        risks(looks.primary.regret[looks.rows, choice]),
+        risks(looks.primary.regret[looks.rows, other]),
+        looks.arm(other),
+    )
+    guarded = say(
+        "{} is the choice with less risk, since for {} {}.",
+        looks.arm(choice),
+        looks.treatment(best),
+        _failed_guardrails(looks, best),
+    )
+    too_little = say(
+        "There is too little data to say ({}), so {} is the choice with less risk.",
+        _too_few(looks),
+        looks.control,
+    )
+    found = join(" ", _range(looks, shown), pl.coalesce(guarded, safer))
+    return say(
+        "Time is up: the experiment has {} without a decision. {}",
+        why,
+        when(looks.ready.collecting, too_little, found),
+    )
+
+
+def _range(looks: _Looks, column: Indices) -> pl.Expr:
+    """The 95% interval of the lift or, where a baseline near zero leaves none, the difference."""
+    primary, at = looks.primary, (looks.rows, column)
+    relative = np.isfinite(primary.low[at] + primary.high[at])
+    return say(
+        "The {} of {} on {} is likely from {} to {}.",
+        when(relative, "lift", "effect"),
+        looks.treatment(column),
+        looks.design.primary,
+        when(relative, lifts(primary.low[at]), differences(primary.diff_low[at])),
+        when(relative, lifts(primary.high[at]), differences(primary.diff_high[at])),
+    )
+
+
 def _too_risky(looks: _Looks, choice: str, loss: Floats) -> pl.Expr:
     allowed = wording.threshold(looks.design.rule.max_risk)
     return say("the expected loss of {} is {}, over the {} allowed", choice, risks(loss), allowed)
@@ -269,7 +332,7 @@ def _failed_guardrails(looks: _Looks, column: Indices) -> pl.Expr:
     """Null where the treatment passes them all."""
     at, failed = (looks.rows, column), []
     for index, (metric, allowed) in enumerate(looks.design.guardrails.items()):
-        risk = risks(looks.posteriors[metric].risk[at])
+        risk = risks(looks.evidence.guardrail_risks[metric][at])
         over = say("expected loss {}, {} allowed", risk, wording.threshold(allowed))
         why = when(looks.ready.unmeasured[:, index], "too few units count toward it yet", over)
         not_met = say("the guardrail {} is not met ({})", metric, why)
@@ -284,4 +347,5 @@ _SENTENCES: Mapping[int, Callable[[_Looks], pl.Expr]] = {
     Verdict.SHIP: _ship,
     Verdict.TIE: _tie,
     Verdict.CONTINUE: _continue,
+    Verdict.INCONCLUSIVE: _inconclusive,
 }

@@ -43,6 +43,14 @@ def percents(values: Floats) -> pl.Expr:
     return _each(_to_digits(values, 3), wording.percent)
 
 
+def lifts(values: Floats) -> pl.Expr:
+    return _each(values.round(6), wording.lift)
+
+
+def differences(values: Floats) -> pl.Expr:
+    return _each(_to_digits(values, 3), wording.difference)
+
+
 def _each(values: Floats, word: Callable[[float], str]) -> pl.Expr:
     """Values come rounded to the digits shown, so few are distinct, and each is worded once."""
     distinct, position = np.unique(values, return_inverse=True)
@@ -50,7 +58,7 @@ def _each(values: Floats, word: Callable[[float], str]) -> pl.Expr:
 
 
 def _to_digits(values: Floats, digits: int) -> Floats:
-    step = 10 ** (np.floor(np.log10(np.maximum(values, 1e-12))) + 1 - digits)
+    step = 10 ** (np.floor(np.log10(np.maximum(np.abs(values), 1e-12))) + 1 - digits)
     rounded: Floats = (values / step).round() * step
     return rounded
 

@@ -24,6 +24,7 @@ from liftwatch.analysis.verdicts import (
     decide,
     first_that_holds,
     readiness,
+    weigh,
 )
 
 SIGNIFICANT = 0.025
@@ -102,8 +103,9 @@ def _bayesian(
             metric: estimate(each, design.models[metric], intervals=False)
             for metric, each in totals.items()
         }
-        return posteriors[design.primary].diff, {
-            name: decide(replace(design, rule=rule), ready, posteriors)
+        evidence = weigh(design, totals, posteriors)
+        return evidence.primary.diff, {
+            name: decide(replace(design, rule=rule), ready, evidence)
             for name, rule in rules.items()
         }
 

@@ -41,3 +41,5 @@ class Enrolment:
     """Shaped (looks,)."""
     elapsed: Floats | None
     """Seconds from the first enrolment to each look; None without a time column."""
+    ended: NDArray[np.bool_] | None = None
+    """Shaped (looks,): `end` has passed and the windows have closed. None means never."""

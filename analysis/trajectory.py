@@ -8,10 +8,10 @@ import polars as pl
 
 from liftwatch.analysis.confidence_sequence import confidence_sequence
 from liftwatch.analysis.design import Design
-from liftwatch.analysis.estimates import Posterior, estimate_all
+from liftwatch.analysis.estimates import estimate_all
 from liftwatch.analysis.reasons import reasons
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
-from liftwatch.analysis.verdicts import NO_ARM, Indices, Verdict, decide, readiness
+from liftwatch.analysis.verdicts import NO_ARM, Evidence, Indices, Verdict, decide, readiness, weigh
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def analyse(
 ) -> Tables:
     """Every row depends on its own look's totals alone. What is undefined is null."""
     looks = np.arange(first_look, first_look + len(enrolment.units))
-    arms, trajectory, posteriors = [], [], {}
+    arms, trajectory, shrunk, conjugate = [], [], {}, {}
     for metric, model in design.models.items():
         estimates = estimate_all(totals[metric], model)
         sequence = confidence_sequence(totals[metric], model.type)
@@ -34,9 +34,10 @@ def analyse(
         by_treatment = estimates.trajectory_columns() | sequence.columns()
         arms.append(_long(metric, looks, design.arms, by_arm))
         trajectory.append(_long(metric, looks, design.arms[1:], by_treatment))
-        posteriors[metric] = estimates.shrunk
+        shrunk[metric], conjugate[metric] = estimates.shrunk, estimates.conjugate
+    evidence = weigh(design, totals, shrunk, conjugate)
     return Tables(
-        looks=_verdict_table(design, enrolment, totals, posteriors, looks),
+        looks=_verdict_table(design, enrolment, totals, evidence, looks),
         arms=pl.concat(arms).cast({"n": pl.Int64, "converters": pl.Int64}),
         trajectory=pl.concat(trajectory),
     )
@@ -70,19 +71,18 @@ def _verdict_table(
     design: Design,
     enrolment: Enrolment,
     totals: Mapping[str, Totals],
-    posteriors: Mapping[str, Posterior],
+    evidence: Evidence,
     looks: Indices,
 ) -> pl.DataFrame:
     ready = readiness(design, enrolment, totals)
-    verdicts = decide(design, ready, posteriors)
-    primary = totals[design.primary]
+    verdicts = decide(design, ready, evidence)
     return pl.DataFrame(
         {
             "look": looks,
             "units": enrolment.units.sum(axis=1).round().astype(np.int64),
             "verdict": pl.Series([verdict.label for verdict in Verdict]).gather(verdicts.verdict),
             "verdict_arm": pl.Series([None, *design.arms]).gather(verdicts.arm - NO_ARM),
-            "reason": reasons(design, enrolment, primary, ready, posteriors, verdicts),
+            "reason": reasons(design, enrolment, ready, evidence, verdicts),
             "srm_p": ready.srm_p,
         }
     )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwatch.analysis.design import Design
-from liftwatch.analysis.estimates import Posterior, estimate_shrunk
+from liftwatch.analysis.estimates import Posterior, estimate_conjugate, estimate_shrunk
 from liftwatch.analysis.sample_ratio import sample_ratio_p
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 from liftwatch.analysis.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
@@ -20,7 +20,7 @@ NO_ARM = -1
 
 
 class Verdict(IntEnum):
-    """In order of precedence: the first that holds wins."""
+    """The first that holds wins. Once time is up, `INCONCLUSIVE` replaces the two that wait."""
 
     INVALID = 0
     COLLECTING = 1
@@ -28,6 +28,7 @@ class Verdict(IntEnum):
     SHIP = 3
     TIE = 4
     CONTINUE = 5
+    INCONCLUSIVE = 6
 
     @property
     def label(self) -> str:
@@ -48,6 +49,8 @@ class Readiness:
     few_units: Flags
     few_converters: Flags
     too_soon: Flags
+    ended: Flags
+    too_long: Flags
     unmeasured: Flags
     """Shaped (looks, guardrails): some arm has too few units, as while windows are still open."""
 
@@ -59,13 +62,27 @@ class Readiness:
     def collecting(self) -> Flags:
         return self.few_units | self.few_converters
 
+    @property
+    def time_is_up(self) -> Flags:
+        return self.ended | self.too_long
+
     def __getitem__(self, looks: Indices) -> "Readiness":
         return Readiness(*(values[looks] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What the rule sees of the metrics."""
+
+    totals: Totals
+    """The primary metric's, as is `primary`."""
+    primary: Posterior
+    guardrail_risks: Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
 class Checks:
-    """What the rule asks of the posteriors. Shaped (looks, treatments) unless noted."""
+    """What the rule asks of the evidence. Shaped (looks, treatments) unless noted."""
 
     low_risk: Flags
     likely_better: Flags
@@ -80,30 +97,59 @@ class Checks:
 
 @dataclass(frozen=True)
 class Verdicts:
-    """`arm` is the one to use: the winner for `ship`, 0 for `keep_control`, else `NO_ARM`."""
+    """`arm` is the one to use, or `NO_ARM`.
+
+    That is the winner for `ship`, 0 for `keep_control`, and the safest arm for `inconclusive`.
+    """
 
     verdict: Indices
     arm: Indices
 
 
+def judge(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Verdicts:
+    """The whole rule, from totals. Only those of `deciding_metrics` are read."""
+    return decide(design, readiness(design, enrolment, totals), weigh(design, totals))
+
+
 def deciding_metrics(design: Design) -> list[str]:
-    """The metrics whose posteriors `decide` needs."""
     return list(dict.fromkeys((design.primary, *design.guardrails)))
 
 
 def shrunk_posteriors(design: Design, totals: Mapping[str, Totals]) -> dict[str, Posterior]:
-    """No more than `decide` needs."""
+    """No more than `weigh` needs."""
     return {
         metric: estimate_shrunk(totals[metric], design.models[metric], intervals=False)
         for metric in deciding_metrics(design)
     }
 
 
+def weigh(
+    design: Design,
+    totals: Mapping[str, Totals],
+    shrunk: Mapping[str, Posterior] | None = None,
+    conjugate: Mapping[str, Posterior] | None = None,
+) -> Evidence:
+    """A caller that has the posteriors already passes them in.
+
+    A guardrail's risk is the larger of two: on thin data the shrunk one is only the prior's.
+    """
+    shrunk = shrunk or shrunk_posteriors(design, totals)
+    conjugate = conjugate or {
+        name: estimate_conjugate(totals[name], design.models[name], intervals=False)
+        for name in design.guardrails
+    }
+    risks = {
+        name: np.maximum(shrunk[name].risk, conjugate[name].risk) for name in design.guardrails
+    }
+    return Evidence(totals[design.primary], shrunk[design.primary], risks)
+
+
 def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Readiness:
     rule, primary = design.rule, totals[design.primary]
     srm_p = sample_ratio_p(enrolment.units, design.shares)
-    share = enrolment.in_several_arms / np.maximum(enrolment.units.sum(axis=1), 1)
-    elapsed = np.full(len(share), np.inf) if enrolment.elapsed is None else enrolment.elapsed
+    units = enrolment.units.sum(axis=1)
+    share = enrolment.in_several_arms / np.maximum(units, 1)
+    elapsed, never = enrolment.elapsed, np.zeros(len(units), bool)
     # An empty arm must not win, or pass a guardrail, on the prior alone.
     fewest = np.stack([totals[name].n.min(axis=1) for name in (design.primary, *design.guardrails)])
     few_units = fewest < max(rule.min_units, 1)
@@ -114,18 +160,22 @@ def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]
         in_several_arms=share > SEVERAL_ARMS_SHARE,
         few_units=few_units[0],
         few_converters=primary.converters.sum(axis=1) < rule.min_converters,
-        too_soon=~(elapsed >= rule.min_duration.total_seconds()),
+        too_soon=never if elapsed is None else ~(elapsed >= rule.min_duration.total_seconds()),
+        ended=never if enrolment.ended is None else enrolment.ended & (units > 0),
+        too_long=never
+        if elapsed is None
+        else (elapsed >= rule.time_limit.total_seconds()) & (units > 0),
         unmeasured=few_units[1:].T,
     )
 
 
-def check(design: Design, ready: Readiness, posteriors: Mapping[str, Posterior]) -> Checks:
+def check(design: Design, ready: Readiness, evidence: Evidence) -> Checks:
     """An undefined estimate passes no check."""
-    rule, primary = design.rule, posteriors[design.primary]
+    rule, primary = design.rule, evidence.primary
     low_risk = primary.risk <= rule.max_risk
     likely_better = primary.prob >= rule.min_chance
     guardrails = {
-        name: (posteriors[name].risk <= most) & ~unmeasured[:, None]
+        name: (evidence.guardrail_risks[name] <= most) & ~unmeasured[:, None]
         for (name, most), unmeasured in zip(
             design.guardrails.items(), ready.unmeasured.T, strict=True
         )
@@ -142,14 +192,22 @@ def check(design: Design, ready: Readiness, posteriors: Mapping[str, Posterior])
     )
 
 
-def decide(design: Design, ready: Readiness, posteriors: Mapping[str, Posterior]) -> Verdicts:
-    checks = check(design, ready, posteriors)
-    return first_that_holds(
+def decide(design: Design, ready: Readiness, evidence: Evidence) -> Verdicts:
+    checks, regret = check(design, ready, evidence), evidence.primary.regret
+    in_time = first_that_holds(
         ready,
         keep_control=checks.control_low_risk & checks.likely_worse.all(axis=1),
         shippable=checks.shippable,
         equivalent=checks.equivalent,
-        cost=posteriors[design.primary].regret[:, 1:],
+        cost=regret[:, 1:],
+    )
+    over = ready.time_is_up & np.isin(in_time.verdict, (Verdict.COLLECTING, Verdict.CONTINUE))
+    eligible = np.ones(regret.shape, bool)
+    for passed in (~ready.collecting[:, None], *checks.guardrails.values()):
+        eligible[:, 1:] &= passed
+    return Verdicts(
+        np.where(over, Verdict.INCONCLUSIVE, in_time.verdict),
+        np.where(over, least(regret, among=eligible), in_time.arm),
     )
 
 

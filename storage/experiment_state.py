@@ -112,7 +112,7 @@ def save_summary(con: Connection, target: Target, outlook: Outlook) -> None:
         "control": design.arms[0],
         "arms": list(design.arms),
         "primary_metric": design.primary,
-        **asdict(outlook),
+        **{key: value for key, value in asdict(outlook).items() if key != "verdict_in_time"},
     }
     run(con, "delete from summary")
     insert(con, "summary", [summary])

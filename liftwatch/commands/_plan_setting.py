@@ -156,7 +156,7 @@ def _design(design: Design, options: Options, baselines: Mapping[str, Baseline])
 
 
 def _rule(rule: Rule, options: Options) -> Rule:
-    given = {field.name: getattr(options, field.name) for field in fields(Rule)}
+    given = {field.name: getattr(options, field.name, None) for field in fields(Rule)}
     if options.min_duration is not None:
         from pydantic import TypeAdapter, ValidationError
 
