@@ -13,6 +13,8 @@ Each source has one table, `events_table(source)`, with these columns:
     text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
     number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL where blank
 
+The text of its `unit` and `id` is as `read_id` in reading/ids.sql gives it, so NULL for a
+placeholder. A row without a unit is present like any other.
 The source's time column need not be kept as text where `time` says all that it said.
 """
 
@@ -42,11 +44,17 @@ def number_column(name: str) -> str:
     return identifier(f"number:{column_key(name)}")
 
 
+def loose_id(sql_text: str) -> str:
+    """SQL for an id without what an export may lose: its letter case and its leading zeros."""
+    return f"ltrim(lower({sql_text}), '0')"
+
+
 def key_expression(source: Source) -> str:
-    """A hash shared by all the rows that can belong to one unit."""
+    """A hash shared by all the rows that can belong to one unit, or to ids that look alike."""
+    nameless = "hash(time)" if source.time else "hash(file, line)"
     if unit := source.unit or source.id:
-        return f"hash({text_column(unit)})"
-    return "hash(time)" if source.time else "hash(file, line)"
+        return f"if({text_column(unit)} is null, {nameless}, hash({loose_id(text_column(unit))}))"
+    return nameless
 
 
 def number_columns(name: str, source: Source, experiments: Iterable[Experiment]) -> list[str]:

@@ -69,7 +69,9 @@ def _reread(
         """,
     )
     now = json.loads(describe(con, rules))
-    moved = any(before.get(key) != now.get(key) for key in ("unit", "id", "time"))
+    moved = any(before.get(key) != now.get(key) for key in ("method", "unit", "id", "time"))
+    # Ids are respelled in place, which the comparison above does not see.
+    altered = altered or (parts and before.get("method") != now["method"])
     if differs or moved or set(numbers) != set(rules.numbers):
         draft = "store.main.reread_events"
         events.create(con, rules, draft, texts)

@@ -13,6 +13,7 @@ from liftwatch.storage.reading import times
 from liftwatch.storage.settings import Experiment, Metric, Source
 
 _AHEAD = timedelta(hours=48)
+_METHOD = 2  # raise it when the same text and settings come to give other rows
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Rules:
         """The columns that every file needs, by the key of the source that names each."""
         keys = ("unit", "arm", "time", "id", "count")
         return {key: column_key(name) for key in keys if (name := getattr(self.source, key))}
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return sorted({self.required[key] for key in ("unit", "id") if key in self.required})
 
     @cached_property
     def where_columns(self) -> list[str]:
@@ -115,13 +120,8 @@ class Rules:
             f"if(abs({number}) <= {10**self.digits}, {number}, null) as {number}"
             for number in map(number_column, self.numbers)
         ]
-        # A table with a gap in a column of integers is saved with `7.0` for the id 7.
-        whole_ids = [
-            f"""if(suffix({text}, '.0') and regexp_full_match({text}, '-?\\d+\\.0'),
-                {text}[:-3], {text}) as {text}"""
-            for text in {text_column(name) for name in (self.source.unit, self.source.id) if name}
-        ]
-        numbered = f"select * {_replace(whole_ids)} {numbers} from ({texts})"
+        ids = [f"read_id({text}) as {text}" for text in map(text_column, self.ids)]
+        numbered = f"select * {_replace(ids)} {numbers} from ({texts})"
         return f"""
             select * {_replace(bounded)}, {columns.key_expression(self.source)} as key
             from ({self._with_time(numbered, day_first)})
@@ -129,8 +129,9 @@ class Rules:
 
     def faults(self) -> Iterator[tuple[str, str]]:
         """Each way for a parsed row to be unreadable: its test, and the words for it."""
-        if unit := self.source.unit:
-            yield f"{text_column(unit)} is null", literal(f"{unit} is blank")
+        for name in self.ids:
+            what = "is a rounded number, which different ids share; export the column as text"
+            yield f"has_lost_digits({text_column(name)})", _describe(name, what)
         if time := self.source.time:
             yield "time is null", _describe(time, "is not a time; see the source's `time_format`")
         for name in self.numbers:
@@ -145,7 +146,7 @@ class Rules:
     def readable(self, stored: Collection[str]) -> str:
         """Whether a parsed row with the text columns `stored` can count, sooner or later."""
         tests = [test for test, _ in self.faults()]
-        if not (self.source.unit or self.source.time):
+        if not self.source.time:
             tests.append(blank(stored))
         return f"not ({' or '.join(tests)})"
 
@@ -157,6 +158,7 @@ class Rules:
         """All that decides what stored text gives. It is stored, to notice a change."""
         keys = ("timezone", "time_format", "decimal")
         return {
+            "method": _METHOD,
             **self.required,
             **{key: getattr(self.source, key) for key in keys},
             "where": self.where_columns,

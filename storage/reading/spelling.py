@@ -26,7 +26,7 @@ class Spelling(NamedTuple):
 def define_readers(con: Connection) -> None:
     """Once for each connection; the macros are temporary."""
     if not scalar(con, "select getvariable('readers_defined')"):
-        for name in ("times.sql", "numbers.sql"):
+        for name in ("ids.sql", "times.sql", "numbers.sql"):
             run(con, Path(__file__).with_name(name).read_text(encoding="utf-8"))
         run(con, "set variable readers_defined = true")
 

@@ -50,9 +50,9 @@ def test_changed_settings_give_what_a_first_load_would_without_the_files(store, 
 def test_readers_start_over_only_if_what_counted_has_changed(store):
     store.write("a.csv", TEXT.replace("lots", "7").replace(",3,d3", ",x,d3")).load()
     assert store.configure(metrics=SPENT | TIP).load().batches() == (1, 0)
-    assert store.numbers("tip") == [5, None, 7]
+    assert store.numbers("tip") == [5, None, 1, 7]
     assert store.configure(metrics=TIP).load().batches() == (2, 0)
-    assert store.users() == [1, 2, 4, 5]
+    assert store.text("user") == ["u1", "u2", None, "u4", "u5"]
     assert store.configure(metrics=SPENT | TIP).load().batches() == (3, 3)
 
 
@@ -77,3 +77,12 @@ def test_a_column_may_be_renamed_in_a_replaced_export(store):
     store.write("a.csv", HEADER + lines(1)).load()
     store.write("a.csv", HEADER.replace("user", "uid") + lines(2))
     assert store.configure(unit="uid", on_rewrite="replace").load().text("uid") == ["u2"]
+
+
+@pytest.mark.parametrize(("stored", "read"), [("u1", "u1"), ("null", None), ("7.00", "7")])
+def test_rows_stored_by_an_earlier_method_are_read_again(store, stored, read):
+    store.write("a.csv", HEADER + lines(1)).load().path("a.csv").unlink()
+    store.sql(f"""update {TABLE} set "text:user" = '{stored}'""")
+    store.sql("""update sources set rules = json_merge_patch(rules, '{"method": null}')""")
+    assert store.load().text("user") == [read]
+    assert store.load().batches() == (2, 2)

@@ -10,7 +10,7 @@ def test_bad_rows_are_set_aside_with_their_true_lines(store):
     text = (
         f"A title\n{HEADER}{lines(1)}\n"  # lines 1 to 4
         '"two\nlines",A,2026-03-01,1\n'
-        ",A,2026-03-01,1\n"  # 7
+        "u0,A,,1\n"  # 7
         "u2,A\n"
         ",,,\n"
         "u3,A,2026-03-01,1,extra\n"  # 10
@@ -22,7 +22,7 @@ def test_bad_rows_are_set_aside_with_their_true_lines(store):
     store.write("2.jsonl", '{"user": "x", "arm": "A", "at": "2026-03-01"}\n\n{"us\n[1]\n{"a": 1}')
     store.write("3.csv", HEADER).write("4.jsonl", "").load()
     assert store.sql("select line, reason, detail[:30] from set_aside order by file, line") == [
-        (7, "unreadable", "user is blank"),
+        (7, "unreadable", "at is blank"),
         (8, "unreadable", "not 4 fields: u2,A"),
         (9, "blank", None),
         (10, "unreadable", "not 4 fields: u3,A,2026-03-01,"),
@@ -33,7 +33,7 @@ def test_bad_rows_are_set_aside_with_their_true_lines(store):
         (17, "unreadable", 'at "never" is not a time; see '),
         (3, "unreadable", "not a JSON object with values"),
         (4, "unreadable", "not a JSON object with values"),
-        (5, "unreadable", "user is blank"),
+        (5, "unreadable", "at is blank"),
     ]
 
 
@@ -94,7 +94,7 @@ def test_a_shared_log_is_judged_only_where_it_is_used(store):
     store.configure(where={"kind": "seen"}, metrics={"paid": paid}, rows="events")
     head, seen = "user,arm,at,amount,kind\n", "u1,A,2026-03-01,hello,seen\n"
     store.write("1.csv", head + seen + "u1,,2026-03-02,5,paid\n" + ",,2026-03-01,,ping\n" * 50)
-    assert store.load().numbers() == [None, 5]
+    assert store.load().numbers() == [None, 5] + [None] * 50
     noise = "u1,,2026-03-01,x,ping\n" * 2000
     store.write("2.csv", head + seen + noise + "u1,,2026-03-02,x,paid\n" * 11)
     assert "11 of 12 rows are unreadable" in store.problem()

@@ -105,7 +105,8 @@ def test_typed_files_give_the_same_text_as_csv(store):
 def test_ids_and_arms_stay_text(store):
     ids = ["007", "7", "12345678901234567890123", "#1", "NA", "None", "1e3", "null", 'a"b']
     store.write("a.csv", HEADER + "".join(f"{id},{id},2026-03-01,NA\n" for id in ids)).load()
-    assert store.text("user") == store.text("arm") == ids
+    assert store.text("arm") == ids
+    assert store.text("user") == [None if id in ("NA", "None", "null") else id for id in ids]
     assert store.numbers() == [None] * len(ids)
 
 

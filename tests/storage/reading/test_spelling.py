@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -178,3 +179,47 @@ def test_the_decimal_mark_is_settled_by_rows_then_files_then_the_setting(store):
 def test_a_number_cut_short_settles_nothing(store):
     store.write("a.csv", "user;arm;at;amount\nu1;A;2026-03-01;1,234\nu2;A;2026-03-01;2,3")
     assert "`decimal`" in store.problem()
+
+
+UUID = "0d056921-39d9-4955-a000-00000000001f"
+PLACEHOLDERS = [
+    "",
+    "NULL",
+    "None",
+    "undefined",
+    "(Not Set)",
+    "\\N",
+    "NaN",
+    re.sub(r"\w", "0", UUID),
+]
+FLOATS = {
+    "12345671.00": "12345671",
+    "100.0": "100",
+    "1.2345672E7": "12345672",
+    "1.234567E7": "12345670",
+    "1.234567300000000000e+07": "12345673",
+    "1e+05": "100000",
+}
+REAL_IDS = ["007", "0", "1234e567", "12E3", "1.10", "1.25E1", "AbC", "a+b@x.org", "nullable"]
+
+
+def test_ids(store):
+    read = dict.fromkeys(PLACEHOLDERS) | FLOATS | {UUID.upper(): UUID} | {i: i for i in REAL_IDS}
+    rows = "".join(f"{id},{id},A,2026-03-01,1\n" for id in read)
+    store.configure(id="event").write("a.csv", "event," + HEADER + rows).load()
+    assert store.text("user") == store.text("event") == list(read.values())
+
+
+@pytest.mark.parametrize(
+    "id", ["1.23457E+15", "1.23457E15", "1.23457e+06", "1.2345678901234568E17"]
+)
+def test_an_id_that_has_lost_digits_is_unreadable(store, id):
+    assert "as text" in store.write("a.csv", f"{HEADER}{id},A,2026-03-01,1\n").problem()
+
+
+def test_ids_that_look_alike_share_a_key_and_rows_without_one_do_not(store):
+    ids = ["007", "7", "AbC", "abc", "", "null"]
+    rows = "".join(f"{id},A,2026-03-0{day},1\n" for day, id in enumerate(ids, start=1))
+    keys = store.write("a.csv", HEADER + rows + ",,,\n").load().column("key")
+    assert [keys.index(key) for key in keys] == [0, 0, 2, 2, 4, 5]
+    assert store.set_aside() == [(8, "blank")]
