@@ -123,8 +123,10 @@ class Summary:
 
 
 def _rule_table(rule: Rule) -> dict[str, Any]:
-    days = rule.min_duration / timedelta(days=1)
-    return asdict(rule) | {"min_duration": f"{days:.10g}d"}
+    return {
+        key: f"{value / timedelta(days=1):.10g}d" if isinstance(value, timedelta) else value
+        for key, value in asdict(rule).items()
+    }
 
 
 def _percent(measured: Measured, decimals: int) -> str:
