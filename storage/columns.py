@@ -8,7 +8,7 @@ Each source has one table, `events_table(source)`, with these columns:
     removed  INTEGER    the batch that took it back, else NULL
     key      UBIGINT    `key_expression`: narrows a search, but never decides identity
     time     TIMESTAMP  in UTC; for a date, the day's first instant in the source's zone
-    day_end  TIMESTAMP  for a date, the day's last instant; else NULL
+    day_end  TIMESTAMP  the last instant of a date, an hour or a minute; NULL if seconds are written
     fine     BOOLEAN    whether the time is written finer than a second
     text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
     number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL where blank

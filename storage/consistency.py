@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
 
 from liftwatch.analysis.errors import nearest
+from liftwatch.storage.reading import times
 from liftwatch.storage.settings import Experiment, Metric, Settings, Source
 
 Key = tuple[str | int, ...]
@@ -36,12 +36,13 @@ def enrolment_span(experiment: Experiment, source: Source) -> tuple[datetime | N
         if moment is None:
             return None
         local = moment if isinstance(moment, datetime) else datetime.combine(moment, of_day)
-        zoned = local if local.tzinfo else local.replace(tzinfo=ZoneInfo(source.timezone))
-        naive = zoned.replace(tzinfo=None)
+        naive = local.replace(tzinfo=None)
         margin = timedelta(days=2)  # keeps the years 1 and 9999 clear of overflow
         if not datetime.min + margin < naive < datetime.max - margin:
             return naive
-        return zoned.astimezone(UTC).replace(tzinfo=None)
+        if local.tzinfo:
+            return local.astimezone(UTC).replace(tzinfo=None)
+        return times.utc_of(naive, source.timezone)
 
     return instant(experiment.start, time.min), instant(experiment.end, time.max)
 

@@ -65,9 +65,18 @@ class Rules:
         return sorted({self.required[key] for key in ("unit", "id") if key in self.required})
 
     @cached_property
+    def _wheres(self) -> list[dict[str, list[str]]]:
+        return [e.where for e in self.enrolling] + [metric.where for _, metric in self.metrics]
+
+    @cached_property
     def where_columns(self) -> list[str]:
-        tables = [e.where for e in self.enrolling] + [metric.where for _, metric in self.metrics]
-        return sorted({column_key(column) for where in tables for column in where})
+        return sorted({column_key(column) for where in self._wheres for column in where})
+
+    @cached_property
+    def sought(self) -> list[str]:
+        """The arms and the `where` values."""
+        lists = [values for where in self._wheres for values in where.values()]
+        return [value for values in (*lists, *(e.arms for e in self.enrolling)) for value in values]
 
     @cached_property
     def named(self) -> list[str]:
@@ -190,7 +199,7 @@ class Rules:
                     replace (if(form is not null and {is_time}, null, {text}) as {text}),
                 if({is_time}, instant, null) as time,
                 if({is_time}, form, null) as time_form,
-                {times.day_end("iso", source)} as day_end,
+                {times.day_end("iso", "instant", source)} as day_end,
                 coalesce({times.has_fraction("form")}, contains(iso, '.'), false) as fine
             from timed
         """

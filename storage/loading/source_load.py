@@ -55,7 +55,8 @@ class SourceLoad:
     def stage(self, scratch: Path, ids: Iterator[int]) -> None:
         """Changes nothing in the store."""
         self._known = self._recorded()
-        self._ids, self._stager = ids, Stager(scratch, self._rules.source, self._rules.named)
+        rules, self._ids = self._rules, ids
+        self._stager = Stager(scratch, rules.source, rules.named, rules.sought)
         if self._frame:
             self._changes = self._examiner().examine_frame(self._frame, next(ids))
         elif self._changed:

@@ -28,9 +28,12 @@ _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeE
 
 @contextmanager
 def open_content(
-    path: str, source: Source, named: Collection[str]
+    path: str, source: Source, named: Collection[str], sought: Collection[str] = ()
 ) -> Iterator[tuple[Kind, Chunks]]:
-    """Text comes in whole lines that end in LF. An unended last line is a chunk of its own."""
+    """Text comes in whole lines that end in LF. An unended last line is a chunk of its own.
+
+    `named` are the columns that the settings name, and `sought` the values.
+    """
     try:
         with ExitStack() as stack:
             file = stack.enter_context(Path(path).open("rb"))
@@ -42,7 +45,7 @@ def open_content(
             elif start == b"PK\x03\x04":
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 if workbook.is_workbook(archive):
-                    yield "cells", _lines(workbook.as_csv(archive, path, source.sheet, named))
+                    yield "cells", _lines(workbook.as_csv(archive, path, source, named))
                     return
                 stream = stack.enter_context(archive.open(_only_member(archive)))
             chunks = _read(stream, file)
@@ -50,7 +53,8 @@ def open_content(
             if first.startswith(b"PAR1"):
                 yield "parquet", chain([first], chunks)
             else:
-                yield "text", _lines(_utf8(chain([first], chunks), source.encoding))
+                text = _utf8(chain([first], chunks), source.encoding, [*named, *sought])
+                yield "text", _lines(text)
     except _DAMAGED as error:
         raise Refused(
             f"it is cut short or damaged ({error}). If it is still being written, "
@@ -83,18 +87,23 @@ def _read(stream: IO[bytes] | gzip.GzipFile, file: IO[bytes]) -> Chunks:
         yield chunk
 
 
-def _utf8(chunks: Chunks, encoding: str | None) -> Chunks:
-    if encoding is None:
+def _utf8(chunks: Chunks, given: str | None, expected: Collection[str]) -> Chunks:
+    """The first chunk that is not ASCII settles the encoding."""
+    encoding = given or "ascii"
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
         for chunk in chunks:
             if not chunk.isascii():
-                encoding, chunks = _encoding_of(chunk), chain([chunk], chunks)
                 break
-            yield chunk
+            yield decoder.decode(chunk).encode() if given else chunk
         else:
-            return
-    try:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        yield decoder.decode(next(chunks)).removeprefix("\ufeff").encode()
+            chunk = b""
+        if chunk and (not given or _is_utf8(chunk)):
+            encoding = "utf_8" if given else _encoding_of(chunk)
+            decoder = codecs.getincrementaldecoder(encoding)()
+        if encoding == "cp1252" and not given:
+            _check_western(expected)
+        yield decoder.decode(chunk).removeprefix("\ufeff").encode()
         yield from (decoder.decode(chunk).encode() for chunk in chunks)
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:
@@ -102,6 +111,24 @@ def _utf8(chunks: Chunks, encoding: str | None) -> Chunks:
             f"it is not text in {encoding} ({error}). Set the source's `encoding`; or, if it is "
             "still being written, a later run will load it."
         ) from None
+
+
+def _is_utf8(chunk: bytes) -> bool:
+    """Other encodings hardly ever pass, so a source may mix such files with its `encoding`."""
+    try:
+        return b"\0" not in chunk and not codecs.utf_8_decode(chunk)[0].isascii()
+    except UnicodeError:
+        return False
+
+
+def _check_western(expected: Collection[str]) -> None:
+    """Any bytes pass for Windows-1252, but then text in another script could match nothing."""
+    for text in expected:
+        if text.encode("cp1252", "ignore").decode("cp1252") != text:
+            raise Refused(
+                f'it is not UTF-8, and as Windows-1252 it could not hold "{text}". Set the '
+                'source\'s `encoding`, such as "cp1251" or "shift_jis".'
+            )
 
 
 def _encoding_of(chunk: bytes) -> str:

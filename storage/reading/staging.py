@@ -63,6 +63,8 @@ class Stager:
     source: Source
     named: Collection[str]
     """Columns that the header should have."""
+    sought: Collection[str] = ()
+    """Values that the settings look for."""
     _copies: int = field(default=0, init=False)
     _headers: dict[bytes, Shape] = field(default_factory=dict, init=False)
 
@@ -77,7 +79,7 @@ class Stager:
 
         With `most_lines`, the copy of a text may stop once it has that many.
         """
-        with open_content(file.path, self.source, self.named) as (kind, chunks):
+        with open_content(file.path, self.source, self.named, self.sought) as (kind, chunks):
             head = next(chunks, b"")
             if after:
                 shape, start, offsets = after.shape, after.resume, [after.length]

@@ -1,8 +1,13 @@
 """SQL that reads a source's time column. The spellings themselves are in times.sql."""
 
 import re
+from datetime import datetime
+from functools import cache
 
-from liftwatch.storage.database import literal
+import duckdb
+
+from liftwatch.analysis.errors import UsageError
+from liftwatch.storage.database import literal, memory_database, scalar
 from liftwatch.storage.settings import Source
 
 # Plain spellings that can be rebuilt letter for letter from the time, so that their text need not
@@ -66,15 +71,21 @@ def clue(text: str, source: Source) -> str:
 
 def instant(iso: str, source: Source) -> str:
     """In UTC. The cast to timestamp drops an offset, and the one to timestamptz is slow."""
+    full = f"if(contains({iso}, '_'), replace({iso}, '_', '0'), {iso})"
     return f"""if(
         strlen({iso}) > 19 and regexp_matches({iso}, '(Z|[+-]\\d\\d(:?\\d\\d)?)$'),
-        make_timestamp(epoch_us(try_cast({iso} as timestamptz))),
-        {_in_utc(f"try_cast({iso} as timestamp)", source)})"""
+        make_timestamp(epoch_us(try_cast({full} as timestamptz))),
+        {_in_utc(f"try_cast({full} as timestamp)", source.timezone)})"""
 
 
-def day_end(iso: str, source: Source) -> str:
-    next_day = _in_utc(f"(try_cast({iso} as date) + 1)::timestamp", source)
-    return f"if(strlen({iso}) = 10, {next_day} - interval 1 microsecond, null)"
+def day_end(iso: str, instant: str, source: Source) -> str:
+    """The last instant of a date, or of a time written to the hour or the minute; else NULL."""
+    next_day = _in_utc(f"(try_cast({iso} as date) + 1)::timestamp", source.timezone)
+    return f"""case
+        when strlen({iso}) = 10 then {next_day}
+        when contains({iso}, ':__:__') then {instant} + interval 1 hour
+        when contains({iso}, ':__') then {instant} + interval 1 minute
+    end - interval 1 microsecond"""
 
 
 def is_plausible(time: str) -> str:
@@ -82,10 +93,23 @@ def is_plausible(time: str) -> str:
     return f"({time} >= timestamp '1900-01-01')"
 
 
-def _in_utc(local: str, source: Source) -> str:
-    if source.timezone == "UTC":
+@cache
+def utc_of(local: datetime, zone: str) -> datetime:
+    """By DuckDB's zone data, as for the events. The system's may be of another age."""
+    if zone == "UTC":
         return local
-    return f"make_timestamp(epoch_us(timezone({literal(source.timezone)}, {local})))"
+    with memory_database("") as con:
+        try:
+            utc: datetime = scalar(con, f"select {_in_utc(f'timestamp {literal(local)}', zone)}")
+        except duckdb.NotImplementedException:
+            raise UsageError(f'"{zone}" is no known time zone; name one as "Asia/Tokyo".') from None
+    return utc
+
+
+def _in_utc(local: str, zone: str) -> str:
+    if zone == "UTC":
+        return local
+    return f"make_timestamp(epoch_us(timezone({literal(zone)}, {local})))"
 
 
 def _by_format(text: str, source: Source) -> str:
@@ -94,6 +118,8 @@ def _by_format(text: str, source: Source) -> str:
     codes = set(re.findall(r"%-?(.)", wanted))
     iso = "%Y-%m-%d"
     if codes & set("HIcXT"):
-        iso += " %H:%M:%S" + ".%f" * bool(codes & set("fgn")) + "Z" * bool(codes & set("zZ"))
+        iso += " %H:%M" if codes & set("McXT") else " %H:__"
+        iso += ":%S" if codes & set("ScXT") else ":__"
+        iso += ".%f" * bool(codes & set("fgn")) + "Z" * bool(codes & set("zZ"))
     parsed = f"try_strptime({text}, {literal(wanted)})::timestamp"
     return f"if({is_plausible(parsed)}, strftime({parsed}, '{iso}'), null)"

@@ -1,4 +1,5 @@
 -- Respells a time as ISO 8601: a date, then perhaps a clock time, a fraction and an offset.
+-- Minutes and seconds that were not written are `__`, which keeps the time's precision.
 -- `list_transform([x], lambda y: ...)[1]` gives x a name, so that it is worked out once.
 
 create or replace temp macro month_number(name) as list_position(
@@ -32,7 +33,7 @@ create or replace temp macro iso_clock(f) as if(f.hour = '', '',
         when f.hour::integer <= 12 then f.hour::integer % 12 + if(f.half = 'p', 12, 0)
         when f.half = 'p' then f.hour::integer
     end::varchar, 2, '0')
-    || ':' || f.minute || ':' || lpad(f.second, 2, '0')
+    || ':' || lpad(f.minute, 2, '_') || ':' || lpad(f.second, 2, '_')
     || if(f.fraction = '', '', '.' || f.fraction)
     || case
         when f.sign <> '' then f.sign || lpad(f.hours, 2, '0') || ':' || lpad(f.minutes, 2, '0')
@@ -47,7 +48,7 @@ create or replace temp macro iso_from_words(t, day_first, strict) as list_transf
         '^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?'
         || '(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+'
         || '(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})\.?'
-        || '(?:(?:t|[ ,_]+(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?'
+        || '(?:(?:t|[ ,_]+(?:at )?)(\d{1,2})(?::(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?'
         || '(?:\pZ?([ap])\.?m\.?)? ?(z|utc|gmt)?'
         || '(?:([+-])(\d{1,2}):?(\d\d)?(?: [a-z]{3,4}| \([a-z ]+\))?)?)?$',
         ['a', 'b', 'c', 'hour', 'minute', 'second', 'fraction', 'half', 'utc', 'sign', 'hours',
@@ -65,9 +66,12 @@ create or replace temp macro iso_from_epoch(t) as case
 end;
 
 create or replace temp macro iso_from_digits(t) as case
+    -- As seconds since 1970, these would lie in 2033 or later.
+    when regexp_full_match(t, '20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])T?([01]\d|2[0-3])') then
+        t[:4] || '-' || t[5:6] || '-' || t[7:8] || ' ' || t[-2:] || ':__:__'
     when regexp_full_match(t, '(19|20)\d{6}(T?\d{6}Z?|T?\d{4})?') then
         t[:4] || '-' || t[5:6] || '-' || t[7:8] || regexp_replace(
-            regexp_replace(t[9:], '^T?(\d\d)(\d\d)$', ' \1:\2:00'),
+            regexp_replace(t[9:], '^T?(\d\d)(\d\d)$', ' \1:\2:__'),
             '^T?(\d\d)(\d\d)(\d\d)', ' \1:\2:\3'
         )
     when regexp_full_match(t, '\d{9,19}') then iso_from_epoch(t)

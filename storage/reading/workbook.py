@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from liftwatch.analysis.errors import nearest
+from liftwatch.storage.columns import column_key
 from liftwatch.storage.reading import limits
 from liftwatch.storage.reading.delimited import count_named
 from liftwatch.storage.reading.limits import MB, Refused
+from liftwatch.storage.settings import Source
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,16 +22,19 @@ def is_workbook(archive: zipfile.ZipFile) -> bool:
 
 
 def as_csv(
-    archive: zipfile.ZipFile, path: str, sheet: str | None, named: Collection[str]
+    archive: zipfile.ZipFile, path: str, source: Source, named: Collection[str]
 ) -> Iterator[bytes]:
     import fastexcel
 
     _check_size(archive)
+    sheet = source.sheet
     try:
         book = fastexcel.read_excel(path)
         cells = _cells(book, _sheet_named(book, sheet) if sheet else _sheet_with(book, named))
     except fastexcel.FastExcelError as error:
         raise Refused(f"it is a damaged workbook ({str(error).splitlines()[0]}).") from None
+    if source.time and re.search(rb"date1904=[\"'](1|true)", archive.read("xl/workbook.xml")):
+        _check_no_serials(cells, source.time)
     text = cells.write_csv(include_header=False).encode() if cells.width else b""
     return (text[start : start + MB] for start in range(0, len(text), MB))
 
@@ -60,6 +65,16 @@ def _cells_spanned(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
             rows = set(re.findall(rb" r=[\"'][A-Za-z]*(\d{4,10})", text))
             height = max(height, *map(int, rows), 0)
     return width * height
+
+
+def _check_no_serials(cells: "pl.DataFrame", time: str) -> None:
+    for column in cells.get_columns():
+        serials = column.filter(column.str.contains(r"^\d{5}([.,]\d+)?$"))
+        if len(serials) and count_named(column.head(100).to_list(), [column_key(time)]):
+            raise Refused(
+                f'its {time} "{serials[0]}" is a bare count of days, and this workbook counts them '
+                "from 1904, not from 1900 as most do. Format the column as dates."
+            )
 
 
 def _sheet_named(book: "ExcelReader", sheet: str) -> str:

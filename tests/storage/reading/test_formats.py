@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from stores import HEADER, lines
@@ -160,6 +161,33 @@ def test_an_encoding_is_found_past_a_long_ascii_start(store):
     store.configure(rows="events").write("a.csv", text.encode("cp1252"))
     store.write("b.csv", HEADER + "€,A,2026-03-01,1\n" * 30)
     assert store.load().text("user")[40_000:40_002] == ["é€", "€"]
+
+
+def test_text_that_could_match_no_setting_needs_its_encoding(store):
+    text, where = "user,arm,at,amount,state\n{},A,2026-03-01,1,готов\n", {"state": "готов"}
+    store.write("a.csv", text.format("u1")).write("b.csv", text.format("u2").encode("cp1251"))
+    problem = store.configure(where=where).problem()
+    assert problem.startswith("data/b.csv") and "`encoding`" in problem
+    assert store.configure(where=where, encoding="cp1251").load().text("state") == ["готов"] * 2
+
+
+def test_int96_times_are_utc(store):
+    at = [datetime(2026, 3, 1, 10)]
+    rows = pl.DataFrame({"user": ["u1"], "arm": "A", "at": at, "amount": 1}).to_arrow()
+    pq.write_table(rows, store.path("a"), use_deprecated_int96_timestamps=True)
+    pq.write_table(rows, store.path("b"))
+    assert store.configure(timezone="Asia/Tokyo").load().column("hour(time)") == [10, 1]
+
+
+def test_a_1904_workbook_needs_its_dates_formatted(store):
+    for name, at in {"dated.xlsx": date(2026, 3, 1), "bare.xlsx": 44620}.items():
+        options = {"date_1904": True, "default_date_format": "dd/mm/yy"}
+        with xlsxwriter.Workbook(store.path(name), options) as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, HEADER.strip().split(","))
+            sheet.write_row(1, 0, ["u1", "A", at, 44620])
+    assert "bare.xlsx" in (problem := store.problem()) and "1904" in problem
+    assert store.column("time") == [datetime(2026, 3, 1)]
 
 
 def test_a_changed_encoding_or_delimiter_reads_the_files_again(store):

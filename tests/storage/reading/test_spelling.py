@@ -1,33 +1,27 @@
 import re
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from stores import HEADER
 
+from liftwatch.storage.consistency import enrolment_span
+
 TIMES = {
     "2026-03-13 14:05:00": [
         "2026-03-13 14:05:00",
-        "2026-03-13T14:05",
         "2026-03-13T14:05:00Z",
         "2026-03-13 14:05:00+00",
         "2026-03-13T09:05:00-05:00",
         "2026-03-13 19:35:00 +0530",
-        "2026-03-13 15:05+01:00",
         "2026-03-13 14:05:00 UTC",
         "2026-03-13 15:05:00 +0100 CET",
         "2026-03-13 02:05:00 PM",
-        "2026/3/13 14:05",
-        "13/03/2026 14:05",
         "13.03.26, 14:05:00",
-        "3/13/2026 2:05\u202fpm",
-        "13-Mar-2026 14:05",
-        "March 13th, 2026 at 2:05 p.m.",
         "Fri, 13 Mar 2026 14:05:00 GMT",
         "Fri Mar 13 2026 15:05:00 GMT+0100 (Central European Time)",
         "20260313140500",
         "20260313T140500Z",
-        "202603131405",
         "1773410700",
         "1773410700.0",
         "46094.586805556",
@@ -44,9 +38,21 @@ TIMES = {
         "1773410700250000",
         "1773410700250000000",
     ],
-    "2026-03-13 00:05:00": ["3/13/2026 12:05 AM"],
+    "2026-03-13 14:05": [
+        "2026-03-13T14:05",
+        "2026-03-13 15:05+01:00",
+        "2026/3/13 14:05",
+        "13/03/2026 14:05",
+        "3/13/2026 2:05\u202fpm",
+        "13-Mar-2026 14:05",
+        "March 13th, 2026 at 2:05 p.m.",
+        "202603131405",
+    ],
+    "2026-03-13 14": ["2026-03-13 14", "2026-03-13T15+01:00", "3/13/26 2 PM", "2026031314"],
+    "2026-03-13 00:05": ["3/13/2026 12:05 AM"],
     "2026-03-13": ["2026-03-13", "2026-3-13", "13 Mar 2026", "Mar 13, 2026", "20260313", "46094"],
 }
+SPANS = {10: timedelta(days=1), 13: timedelta(hours=1), 16: timedelta(minutes=1)}
 NO_TIMES = [
     *("", "soon", "infinity", "epoch", "0", "17", "1.77341E+12", "14:05", "2026-03", "26-03-13"),
     *("2026-02-30", "2026-13-01 10:00:00", "0001-01-01 00:00:00", "31/31/2026", "13 Foo 2026"),
@@ -104,7 +110,7 @@ def test_spellings_of_times(store):
     assert store.column("(time, day_end, fine)") == [
         (
             time := datetime.fromisoformat(iso),
-            time + timedelta(days=1, microseconds=-1) if len(iso) == 10 else None,
+            time + SPANS[len(iso)] - timedelta(microseconds=1) if len(iso) in SPANS else None,
             "." in iso,
         )
         for _, iso in spelled
@@ -134,6 +140,23 @@ def test_a_zone_applies_only_to_times_without_an_offset(store, zone):
     noon = datetime(2026, 3, 8, 12)
     assert store.column("time") == [utc(2026, 3, 8), utc(2026, 3, 8, 12), noon, noon]
     assert store.column("day_end")[0] == utc(2026, 3, 9) - timedelta(microseconds=1)
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "last"),
+    [("%Y_%j %Hh", "2026_072 14h", "14:59:59"), ("%Y_%j %Hh%M", "2026_072 14h05", "14:05:59")],
+)
+def test_a_format_keeps_its_precision(store, format, text, last):
+    store.configure(time_format=format).write("a.csv", table([text])).load()
+    assert store.column("day_end::varchar") == [f"2026-03-13 {last}.999999"]
+
+
+@pytest.mark.parametrize("zone", ["America/Vancouver", "America/Winnipeg", "Africa/Casablanca"])
+def test_start_and_end_use_the_zone_data_of_the_events(store, zone):
+    dates = [date(2026, 10, 25), date(2026, 11, 1), date(2026, 12, 1), date(2027, 2, 20)]
+    store.configure(timezone=zone).write("a.csv", table(dates)).load(datetime(2028, 1, 1))
+    one_day = [store.experiments[0].model_copy(update={"start": d, "end": d}) for d in dates]
+    assert [enrolment_span(e, store.source) for e in one_day] == store.column("(time, day_end)")
 
 
 def days(store):
