@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from liftwatch.analysis import wording
+from liftwatch.analysis.bayes_factor import needed_factor
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates import Posterior
 from liftwatch.analysis.sentences import (
@@ -17,6 +18,7 @@ from liftwatch.analysis.sentences import (
     differences,
     join,
     lifts,
+    odds,
     percents,
     risks,
     say,
@@ -80,7 +82,7 @@ class _Looks:
 
     @cached_property
     def convincing(self) -> Flags:
-        """Would ship on the primary metric alone."""
+        """Low in risk and likely better on the primary metric."""
         return (self.checks.low_risk & self.checks.likely_better)[self.rows]
 
     def arm(self, index: Indices) -> pl.Expr:
@@ -231,7 +233,9 @@ def _continue(looks: _Looks) -> pl.Expr:
 def _missing_to_ship(looks: _Looks) -> pl.Expr:
     """Speaks of the treatment that is nearest to shipping."""
     rule, checks = looks.design.rule, looks.checks
-    progress = looks.convincing.astype(int) + checks.shippable[looks.rows]
+    progress = (
+        looks.convincing * (1 + checks.beyond_luck[looks.rows]) + checks.shippable[looks.rows]
+    )
     leader = least(looks.regret, among=progress == progress.max(axis=1, keepdims=True))
     at = looks.rows, leader
     unlikely = say(
@@ -244,6 +248,7 @@ def _missing_to_ship(looks: _Looks) -> pl.Expr:
     missing = join(
         "; ",
         when(~checks.likely_better[at], unlikely),
+        _maybe_luck(looks, leader),
         when(~checks.low_risk[at], _too_risky(looks, "shipping it", looks.primary.risk[at])),
         _failed_guardrails(looks, leader),
         _too_soon(looks),
@@ -318,6 +323,17 @@ def _range(looks: _Looks, column: Indices) -> pl.Expr:
     )
 
 
+def _maybe_luck(looks: _Looks, column: Indices) -> pl.Expr:
+    """Null unless the treatment has `min_chance` and lacks the Bayes factor."""
+    at = looks.rows, column
+    sentence = say(
+        "its lead could still be luck (the data favour a gain over no effect by {}, short of {})",
+        odds(looks.evidence.bayes_factor[at]),
+        odds(np.full(len(column), needed_factor(looks.design) + 1e-9)),
+    )
+    return when(looks.checks.likely_better[at] & ~looks.checks.beyond_luck[at], sentence)
+
+
 def _too_risky(looks: _Looks, choice: str, loss: Floats) -> pl.Expr:
     allowed = wording.threshold(looks.design.rule.max_risk)
     return say("the expected loss of {} is {}, over the {} allowed", choice, risks(loss), allowed)
@@ -332,8 +348,9 @@ def _failed_guardrails(looks: _Looks, column: Indices) -> pl.Expr:
     """Null where the treatment passes them all."""
     at, failed = (looks.rows, column), []
     for index, (metric, allowed) in enumerate(looks.design.guardrails.items()):
-        risk = risks(looks.evidence.guardrail_risks[metric][at])
-        over = say("expected loss {}, {} allowed", risk, wording.threshold(allowed))
+        risk = looks.evidence.guardrail_risks[metric][at]
+        over = say("expected loss {}, {} allowed", risks(risk), wording.threshold(allowed))
+        over = when(np.isnan(risk), "no unit has a value in it yet", over)
         why = when(looks.ready.unmeasured[:, index], "too few units count toward it yet", over)
         not_met = say("the guardrail {} is not met ({})", metric, why)
         failed.append(when(~looks.checks.guardrails[metric][at], not_met))

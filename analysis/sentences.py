@@ -51,6 +51,12 @@ def differences(values: Floats) -> pl.Expr:
     return _each(_to_digits(values, 3), wording.difference)
 
 
+def odds(values: Floats) -> pl.Expr:
+    """Rounded down, so that odds short of a threshold never read as meeting it."""
+    tenths = np.floor(10 * np.clip(values, 0.1, 1e9)) / 10
+    return _each(tenths, lambda value: f"{value:,.1f}".removesuffix(".0") + " to 1")
+
+
 def _each(values: Floats, word: Callable[[float], str]) -> pl.Expr:
     """Values come rounded to the digits shown, so few are distinct, and each is worded once."""
     distinct, position = np.unique(values, return_inverse=True)

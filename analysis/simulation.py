@@ -123,15 +123,23 @@ def means_from_prior(setting: Setting, prior: Prior, random: Generator) -> Float
     return means
 
 
-def draw_looks(setting: Setting, means: Floats, random: Generator) -> Iterator[Block]:
-    """`means` are the primary metric's. Guardrails are independent of it, and equal in all arms."""
+def draw_looks(
+    setting: Setting, means: Floats, random: Generator, spacing: NDArray[np.int64] | None = None
+) -> Iterator[Block]:
+    """`means` are the primary metric's. Guardrails are independent of it, and equal in all arms.
+
+    `spacing` gives the units that each look adds, in place of the setting's even steps.
+    """
+    if spacing is None:
+        spacing = np.full(setting.looks, setting.look_every)
     design, arms = setting.design, means.shape[1]
     step = max(1, _LOOKS_A_BLOCK // setting.runs)
     units = np.zeros((setting.runs, 1, arms))
     sums = dict.fromkeys(setting.baselines, np.zeros((3, *units.shape)))
-    for first in range(1, setting.looks + 1, step):
-        looks = range(first, min(first + step, setting.looks + 1))
-        joining = random.multinomial(setting.look_every, design.shares, (setting.runs, len(looks)))
+    for first in range(0, len(spacing), step):
+        added = spacing[first : first + step]
+        looks = range(first + 1, first + 1 + len(added))
+        joining = random.multinomial(added, design.shares, (setting.runs, len(looks)))
         units = units[:, -1:] + joining.cumsum(axis=1)
         for metric, baseline in setting.baselines.items():
             mean = means[:, None] if metric == design.primary else np.array(baseline.rate)

@@ -6,16 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from liftwatch.analysis.design import Design, Rule
-from liftwatch.analysis.estimates import (
-    Posterior,
-    estimate_conjugate,
-    estimate_naive,
-    estimate_shrunk,
-)
+from liftwatch.analysis.estimates import Posterior, estimate_conjugate, estimate_naive
 from liftwatch.analysis.simulation import Block, Setting
 from liftwatch.analysis.totals import Floats, Totals
 from liftwatch.analysis.verdicts import (
     NO_ARM,
+    Evidence,
     Flags,
     Indices,
     Readiness,
@@ -65,13 +61,43 @@ class Endings:
 
 def shrunk_rules(design: Design, rules: Mapping[str, Rule]) -> Judge:
     """The product's own rule. The rules may differ in `max_risk` and `min_chance`."""
-    return _bayesian(design, rules, estimate_shrunk)
+    lenient = replace(design, rule=min(rules.values(), key=lambda rule: rule.min_chance))
+
+    def judge(
+        ready: Readiness, totals: Mapping[str, Totals]
+    ) -> tuple[Floats, Mapping[str, Verdicts]]:
+        evidence = weigh(lenient, totals)
+        return evidence.primary.diff, {
+            name: decide(replace(design, rule=rule), ready, evidence)
+            for name, rule in rules.items()
+        }
+
+    return judge
+
+
+def thresholds_alone(design: Design, name: str, estimate: Callable[..., Posterior]) -> Judge:
+    """The rule's thresholds on any estimate, with no Bayes factor."""
+
+    def judge(
+        ready: Readiness, totals: Mapping[str, Totals]
+    ) -> tuple[Floats, Mapping[str, Verdicts]]:
+        posteriors = {
+            metric: estimate(each, design.models[metric], intervals=False)
+            for metric, each in totals.items()
+        }
+        primary = posteriors[design.primary]
+        risks = {metric: posteriors[metric].risk for metric in design.guardrails}
+        unbounded = np.full_like(primary.prob, np.inf)
+        evidence = Evidence(totals[design.primary], primary, unbounded, risks)
+        return primary.diff, {name: decide(design, ready, evidence)}
+
+    return judge
 
 
 def flat_prior_rule(design: Design, name: str) -> Judge:
     """The same thresholds on the conjugate estimate, which shrinks nothing."""
     models = {key: replace(m, conjugate_prior=(1.0, 1.0)) for key, m in design.models.items()}
-    return _bayesian(replace(design, models=models), {name: design.rule}, estimate_conjugate)
+    return thresholds_alone(replace(design, models=models), name, estimate_conjugate)
 
 
 def peeking_z_test(design: Design, name: str) -> Judge:
@@ -93,25 +119,6 @@ def peeking_z_test(design: Design, name: str) -> Judge:
     return judge
 
 
-def _bayesian(
-    design: Design, rules: Mapping[str, Rule], estimate: Callable[..., Posterior]
-) -> Judge:
-    def judge(
-        ready: Readiness, totals: Mapping[str, Totals]
-    ) -> tuple[Floats, Mapping[str, Verdicts]]:
-        posteriors = {
-            metric: estimate(each, design.models[metric], intervals=False)
-            for metric, each in totals.items()
-        }
-        evidence = weigh(design, totals, posteriors)
-        return evidence.primary.diff, {
-            name: decide(replace(design, rule=rule), ready, evidence)
-            for name, rule in rules.items()
-        }
-
-    return judge
-
-
 def run_until_decided(
     setting: Setting, blocks: Iterable[Block], judges: Sequence[Judge]
 ) -> dict[str, Endings]:
@@ -121,7 +128,7 @@ def run_until_decided(
     running = np.ones((len(judges), setting.runs), bool)
     for block in blocks:
         ready = readiness(design, block.enrolment, block.totals)
-        can_end = (ready.invalid | ~ready.collecting).reshape(setting.runs, -1)
+        can_end = (ready.invalid | ~ready.collecting | ready.time_is_up).reshape(setting.runs, -1)
         for judge, its_runs in zip(judges, running, strict=True):
             rows = np.flatnonzero(can_end & its_runs[:, None])
             totals = {metric: each[rows] for metric, each in block.totals.items()}

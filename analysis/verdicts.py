@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from liftwatch.analysis.bayes_factor import bayes_factor, needed_factor
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates import Posterior, estimate_conjugate, estimate_shrunk
 from liftwatch.analysis.sample_ratio import sample_ratio_p
@@ -20,15 +21,15 @@ NO_ARM = -1
 
 
 class Verdict(IntEnum):
-    """The first that holds wins. Once time is up, `INCONCLUSIVE` replaces the two that wait."""
+    """In order of precedence: the first that holds wins."""
 
     INVALID = 0
-    COLLECTING = 1
-    KEEP_CONTROL = 2
-    SHIP = 3
-    TIE = 4
-    CONTINUE = 5
-    INCONCLUSIVE = 6
+    KEEP_CONTROL = 1
+    SHIP = 2
+    TIE = 3
+    INCONCLUSIVE = 4
+    COLLECTING = 5
+    CONTINUE = 6
 
     @property
     def label(self) -> str:
@@ -75,9 +76,12 @@ class Evidence:
     """What the rule sees of the metrics."""
 
     totals: Totals
-    """The primary metric's, as is `primary`."""
+    """The primary metric's, as are the next two."""
     primary: Posterior
+    bayes_factor: Floats
+    """Zero at looks where no treatment has `min_chance`, since nothing there depends on it."""
     guardrail_risks: Mapping[str, Floats]
+    """NaN while no unit has a value, since a loss is then a share of nothing."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,10 @@ class Checks:
     low_risk: Flags
     likely_better: Flags
     likely_worse: Flags
+    beyond_luck: Flags
     guardrails: Mapping[str, Flags]
     shippable: Flags
-    """Low in risk, likely better, and within every guardrail."""
+    """Low in risk, likely better, beyond luck, and within every guardrail."""
     control_low_risk: Flags
     """Shaped (looks,), as is `equivalent`."""
     equivalent: Flags
@@ -139,9 +144,18 @@ def weigh(
         for name in design.guardrails
     }
     risks = {
-        name: np.maximum(shrunk[name].risk, conjugate[name].risk) for name in design.guardrails
+        name: np.where(
+            totals[name].absolute.any(axis=1, keepdims=True),
+            np.maximum(shrunk[name].risk, conjugate[name].risk),
+            np.nan,
+        )
+        for name in design.guardrails
     }
-    return Evidence(totals[design.primary], shrunk[design.primary], risks)
+    counted, primary = totals[design.primary], shrunk[design.primary]
+    factor = np.zeros_like(primary.prob)
+    ahead = (primary.prob >= design.rule.min_chance).any(axis=1)
+    factor[ahead] = bayes_factor(counted[ahead], design.models[design.primary])
+    return Evidence(counted, primary, factor, risks)
 
 
 def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Readiness:
@@ -174,6 +188,7 @@ def check(design: Design, ready: Readiness, evidence: Evidence) -> Checks:
     rule, primary = design.rule, evidence.primary
     low_risk = primary.risk <= rule.max_risk
     likely_better = primary.prob >= rule.min_chance
+    beyond_luck = evidence.bayes_factor >= needed_factor(design)
     guardrails = {
         name: (evidence.guardrail_risks[name] <= most) & ~unmeasured[:, None]
         for (name, most), unmeasured in zip(
@@ -185,8 +200,11 @@ def check(design: Design, ready: Readiness, evidence: Evidence) -> Checks:
         low_risk=low_risk,
         likely_better=likely_better,
         likely_worse=primary.prob <= 1 - rule.min_chance,
+        beyond_luck=beyond_luck,
         guardrails=guardrails,
-        shippable=np.logical_and.reduce([low_risk, likely_better, *guardrails.values()]),
+        shippable=np.logical_and.reduce(
+            [low_risk, likely_better, beyond_luck, *guardrails.values()]
+        ),
         control_low_risk=control_regret <= rule.max_risk,
         equivalent=np.maximum(control_regret, least_regret) <= rule.max_risk / 2,
     )
@@ -194,41 +212,45 @@ def check(design: Design, ready: Readiness, evidence: Evidence) -> Checks:
 
 def decide(design: Design, ready: Readiness, evidence: Evidence) -> Verdicts:
     checks, regret = check(design, ready, evidence), evidence.primary.regret
-    in_time = first_that_holds(
+    eligible = np.ones(regret.shape, bool)
+    for passed in (~ready.collecting[:, None], *checks.guardrails.values()):
+        eligible[:, 1:] &= passed
+    return first_that_holds(
         ready,
         keep_control=checks.control_low_risk & checks.likely_worse.all(axis=1),
         shippable=checks.shippable,
         equivalent=checks.equivalent,
         cost=regret[:, 1:],
-    )
-    over = ready.time_is_up & np.isin(in_time.verdict, (Verdict.COLLECTING, Verdict.CONTINUE))
-    eligible = np.ones(regret.shape, bool)
-    for passed in (~ready.collecting[:, None], *checks.guardrails.values()):
-        eligible[:, 1:] &= passed
-    return Verdicts(
-        np.where(over, Verdict.INCONCLUSIVE, in_time.verdict),
-        np.where(over, least(regret, among=eligible), in_time.arm),
+        safest=least(regret, among=eligible),
     )
 
 
 def first_that_holds(
-    ready: Readiness, *, keep_control: Flags, shippable: Flags, equivalent: Flags, cost: Floats
+    ready: Readiness,
+    *,
+    keep_control: Flags,
+    shippable: Flags,
+    equivalent: Flags,
+    cost: Floats,
+    safest: Indices | int = 0,
 ) -> Verdicts:
     """Of several shippable treatments, the one of least `cost` wins."""
+    enough = ~ready.collecting
     conditions = {
         Verdict.INVALID: ready.invalid,
+        Verdict.KEEP_CONTROL: enough & keep_control,
+        Verdict.SHIP: enough & shippable.any(axis=1) & ~ready.too_soon,
+        Verdict.TIE: enough & equivalent & ~ready.too_soon,
+        Verdict.INCONCLUSIVE: ready.time_is_up,
         Verdict.COLLECTING: ready.collecting,
-        Verdict.KEEP_CONTROL: keep_control,
-        Verdict.SHIP: shippable.any(axis=1) & ~ready.too_soon,
-        Verdict.TIE: equivalent & ~ready.too_soon,
     }
     verdict = np.select(list(conditions.values()), list(conditions), Verdict.CONTINUE)
-    arm = np.select(
-        [verdict == Verdict.SHIP, verdict == Verdict.KEEP_CONTROL],
-        [least(cost, among=shippable) + 1, 0],
-        NO_ARM,
-    )
-    return Verdicts(verdict, arm)
+    arms: dict[Verdict, Indices | int] = {
+        Verdict.KEEP_CONTROL: 0,
+        Verdict.SHIP: least(cost, among=shippable) + 1,
+        Verdict.INCONCLUSIVE: safest,
+    }
+    return Verdicts(verdict, np.select([verdict == v for v in arms], list(arms.values()), NO_ARM))
 
 
 def least(cost: Floats, among: Flags) -> Indices:

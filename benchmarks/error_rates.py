@@ -13,9 +13,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from liftwatch.analysis.bayes_factor import bayes_factor, needed_factor
 from liftwatch.analysis.confidence_sequence import ALPHA, confidence_sequence
 from liftwatch.analysis.design import Design, Model, Rule
-from liftwatch.analysis.estimates import estimate_naive
+from liftwatch.analysis.estimates import estimate_naive, estimate_shrunk
 from liftwatch.analysis.outlook import outlook
 from liftwatch.analysis.planning import Measured, make_plan, measure
 from liftwatch.analysis.priors import DEFAULT_PRIOR, normal
@@ -27,13 +28,20 @@ from liftwatch.analysis.simulation import (
     means_from_prior,
     means_with_lift,
 )
-from liftwatch.analysis.stopping import flat_prior_rule, peeking_z_test, shrunk_rules
+from liftwatch.analysis.stopping import (
+    flat_prior_rule,
+    peeking_z_test,
+    shrunk_rules,
+    thresholds_alone,
+)
 from liftwatch.analysis.totals import Enrolment, Totals
 from liftwatch.analysis.trajectory import analyse
 from liftwatch.analysis.validity import MISMATCH_P
+from liftwatch.analysis.verdicts import Verdict, judge
 
 MOST_AA_SHIPS = 0.03
 RARE, COMMON, REVENUE = Baseline(0.005), Baseline(0.05), Baseline(0.05, variation=1.5)
+HALF = Baseline(0.5)
 
 
 def setting(baseline, runs, split=(1, 1), prior=DEFAULT_PRIOR) -> Setting:
@@ -84,8 +92,71 @@ def aa_table(runs: int):
         judges = [own_rule(aa), flat_prior_rule(aa.design, "flat"), peeking_z_test(aa.design, "z")]
         seen = measure(aa, means_with_lift(aa, 0), judges, np.random.default_rng(seed))
         row(label(aa), arms, *(percent(outcome.ship) for outcome in seen.values()))
-        if arms == 2:
-            yield seen["own"].ship.value <= MOST_AA_SHIPS
+        yield seen["own"].ship.value <= MOST_AA_SHIPS
+
+
+def dense_looks(last: float) -> np.ndarray:
+    """Units at each look: every 1,000 up to a million, and then 0.1% apart."""
+    units = [1000]
+    while units[-1] < last:
+        units.append(min(units[-1] + max(1000, units[-1] // 1000), int(last)))
+    return np.array(units)
+
+
+def first_ships(each: Setting, units: np.ndarray, random) -> np.ndarray:
+    """The units at each A/A run's first `ship`, or infinity. No other verdict stops a run."""
+    design, found = each.design, []
+    few = replace(each, runs=50)
+    for _ in range(each.runs // few.runs):
+        first = np.full(few.runs, np.inf)
+        for block in draw_looks(few, means_with_lift(few, 0), random, np.diff(units, prepend=0)):
+            totals = block.totals["metric"]
+            # Only a look with the factor can ship, so the engine is spared the others.
+            factor = bayes_factor(totals, design.models["metric"]).max(axis=1)
+            rows = np.flatnonzero(factor >= needed_factor(design))
+            enrolment = Enrolment(totals.n[rows], np.zeros(len(rows)), None)
+            verdicts = judge(design, enrolment, {"metric": totals[rows]})
+            rows = rows[verdicts.verdict == Verdict.SHIP]
+            np.minimum.at(first, rows // len(block.looks), totals.n[rows].sum(axis=1))
+        found.append(first)
+    return np.hstack(found)
+
+
+def traffic_table(runs: int):
+    """A run goes on after `tie` and `keep_control`, so this is the most that any team could see."""
+    horizons = [10**power for power in range(4, 9)]
+    header("A/A tests that ever ship", "split", *(f"{units:,}" for units in horizons))
+    even, four = (50, 50), (25,) * 4
+    cases = [
+        *((each, split) for split in (even, four) for each in (RARE, COMMON, HALF, REVENUE)),
+        *((each, split) for split in ((90, 10), (10, 90)) for each in (RARE, COMMON, REVENUE)),
+    ]
+    for seed, (baseline, split) in enumerate(cases, 400):
+        each = setting(baseline, runs, split)
+        first = first_ships(each, dense_looks(horizons[-1]), np.random.default_rng(seed))
+        shares = [(first <= units).mean() for units in horizons]
+        row(label(each), "/".join(map(str, split)), *(f"{share:.1%}" for share in shares))
+        yield shares[-1] <= MOST_AA_SHIPS
+
+
+def power_table(runs: int):
+    """One treatment has a lift of some standard errors, as they stand at the last of 100 looks."""
+    sizes = (0, 3, 4, 5)
+    names = (f"{size} standard errors" if size else "A/A" for size in sizes)
+    header("ship without → with the factor", "arms", "units", "standard error", *names)
+    cases = [(COMMON, 10**power, 2) for power in range(4, 8)]
+    cases += [(COMMON, 10**6, 4), (REVENUE, 10**6, 2)]
+    for seed, (baseline, units, arms) in enumerate(cases, 500):
+        each = replace(setting(baseline, runs, (1,) * arms), look_every=units // 100)
+        judges = [thresholds_alone(each.design, "without", estimate_shrunk), own_rule(each)]
+        variance = (1 + baseline.variation**2) / baseline.rate - 1
+        error, cells = np.sqrt(2 * arms * variance / units), []
+        for size in sizes:
+            means = means_with_lift(each, size * error)
+            seen = measure(each, means, judges, np.random.default_rng([seed, size])).values()
+            cells.append(" → ".join(f"{one.ship.value:.{0 if size else 1}%}" for one in seen))
+        row(label(each), arms, f"{units:,}", f"{100 * error:.2g}%", *cells)
+    return ()
 
 
 def loss_table(runs: int):
@@ -174,6 +245,8 @@ def speed_table(runs: int):
 
 TABLES = {
     "aa": aa_table,
+    "traffic": traffic_table,
+    "power": power_table,
     "loss": loss_table,
     "sequence": sequence_table,
     "wait": wait_table,

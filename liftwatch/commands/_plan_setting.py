@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 import liftwatch
+from liftwatch.analysis import wording
 from liftwatch.analysis.design import MAX_ARMS, Better, Design, Model, Rule
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.outlook import check_rule
@@ -42,6 +44,7 @@ class Options:
     min_units: int | None
     min_converters: int | None
     min_duration: str | None
+    max_duration: str | None
     runs: int
 
 
@@ -109,11 +112,20 @@ def _setting(
 
     traffic, look_every = options.traffic or traffic, options.look_every or look_every
     if traffic is None and design.rule.min_duration:
-        notes.append("With no --traffic there is no calendar, so min_duration is not applied.")
+        notes.append(
+            "With no --traffic there is no calendar, so min_duration and max_duration do not apply."
+        )
     units = _horizon(options, traffic)
     if units is None:
         minimum = (traffic or 0) * design.rule.min_duration.total_seconds() / SECONDS_A_DAY
         units = max(DEFAULT_LOOKS * look_every, 2 * units_so_far, 2 * minimum)
+    days_allowed = design.rule.time_limit / timedelta(days=1)
+    if traffic and units > (units_in_time := math.ceil(traffic * days_allowed)):
+        notes.append(
+            f"A horizon of {wording.days(units / traffic)} is beyond max_duration, so experiments "
+            f"end undecided after {wording.days(days_allowed)}. --max-duration allows longer."
+        )
+        units = units_in_time
     if options.look_every is None and units > MOST_LOOKS_UNASKED * look_every:
         notes.append(
             f"To save time this looks less often than every {look_every:,} units, which slightly "
@@ -156,17 +168,22 @@ def _design(design: Design, options: Options, baselines: Mapping[str, Baseline])
 
 
 def _rule(rule: Rule, options: Options) -> Rule:
-    given = {field.name: getattr(options, field.name, None) for field in fields(Rule)}
-    if options.min_duration is not None:
-        from pydantic import TypeAdapter, ValidationError
-
-        from liftwatch.storage.settings import Duration
-
-        try:
-            given["min_duration"] = TypeAdapter(Duration).validate_python(options.min_duration)
-        except ValidationError:
-            raise UsageError("--min-duration takes a duration such as 12h, 7d or 2w.") from None
+    given = {field.name: getattr(options, field.name) for field in fields(Rule)}
+    for key in ("min_duration", "max_duration"):
+        if given[key] is not None:
+            given[key] = _duration(given[key], option=f"--{key.replace('_', '-')}")
     return _overridden(rule, **given)
+
+
+def _duration(text: str, option: str) -> timedelta:
+    from pydantic import TypeAdapter, ValidationError
+
+    from liftwatch.storage.settings import Duration
+
+    try:
+        return TypeAdapter(Duration).validate_python(text)
+    except ValidationError:
+        raise UsageError(f"{option} takes a duration such as 12h, 7d or 2w.") from None
 
 
 def _shares(options: Options) -> tuple[float, ...] | None:

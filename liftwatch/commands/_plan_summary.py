@@ -20,8 +20,8 @@ RULES = {
 }
 LEGEND = """\
 ± is one Monte Carlo standard error. Losses and overstatement are shares of the baseline.
-The flat prior has your thresholds but shrinks nothing. The z-test stops at the first
-two-sided p < 0.05. Both wait for your rule's minimum units, converters and duration."""
+The flat prior has your thresholds, but shrinks nothing and needs no Bayes factor. The z-test
+stops at the first two-sided p < 0.05. Both keep your rule's minimums and its max_duration."""
 
 
 @dataclass(frozen=True)

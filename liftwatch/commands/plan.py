@@ -65,6 +65,7 @@ def _count(least: int, most: int = 10**12) -> Callable[[str], int]:
 @click.option("--min-units", type=_count(0), help="As in the rule.")
 @click.option("--min-converters", type=_count(0), help="As in the rule.")
 @click.option("--min-duration", metavar="7d", help="As in the rule; needs traffic.")
+@click.option("--max-duration", metavar="8w", help="As in the rule; needs traffic.")
 @click.option(
     "--false-ships", type=_share(), help="Find thresholds at which fewer A/A tests than this ship."
 )

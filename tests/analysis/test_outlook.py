@@ -1,4 +1,6 @@
 import re
+from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -13,8 +15,8 @@ from liftwatch.analysis.trajectory import analyse
 WINNER = "955/24343 1139/24600"
 
 
-def view(primary, **settings):
-    return outlook(*experiment(primary, **settings))
+def view(primary, *, pace=None, days_to_end=None, **settings):
+    return outlook(*experiment(primary, **settings), units_a_day=pace, days_to_end=days_to_end)
 
 
 def test_a_decided_experiment_needs_nothing_more():
@@ -52,6 +54,44 @@ def test_closer_arms_take_longer_and_days_follow_the_pace():
     assert view("500/10000 530/10000").days_to_verdict is None
 
 
+def test_the_recent_pace_sets_the_days_and_whether_they_are_too_many():
+    look = "500/10000 580/10000"
+    fast, slow = (view(look, days=10, pace=pace) for pace in (20_000, 20))
+    assert (fast.verdict_in_time, slow.verdict_in_time) == (True, False)
+    assert slow.days_to_verdict == pytest.approx(slow.units_to_verdict / 20, rel=0.05)
+    assert view(look, days=10, pace=20, max_duration=timedelta(9999)).verdict_in_time
+    assert view(look).verdict_in_time is None
+
+
+@pytest.mark.parametrize(("days_to_end", "in_time"), [(5.1, True), (4.9, False), (-1, False)])
+def test_an_end_before_the_minimum_duration_leaves_no_time(days_to_end, in_time):
+    assert view(WINNER, days=2, days_to_end=days_to_end).verdict_in_time is in_time
+
+
+def test_once_enrolment_has_stopped_only_time_can_bring_a_verdict():
+    stuck, waiting = view("500/10000 530/10000", days=9, pace=0), view(WINNER, days=2, pace=0)
+    assert (stuck.days_to_verdict, stuck.verdict_in_time) == (None, False)
+    assert stuck.units_to_verdict > 0
+    assert waiting.verdict_in_time
+
+
+def test_after_the_end_open_windows_may_still_bring_a_verdict():
+    design, enrolment, totals = experiment("500/10000 580/10000", days=10)
+    for enrolled, in_time in ((enrolment.units, False), (10 * enrolment.units, True)):
+        seen = outlook(
+            design, replace(enrolment, units=enrolled), totals, units_a_day=0, days_to_end=-1
+        )
+        assert seen.verdict_in_time is in_time
+
+
+def test_an_inconclusive_experiment_has_no_wait():
+    seen = view("500/10000 530/10000", days=60)
+    assert (seen.units_to_verdict, seen.days_to_verdict) == (None, None)
+    assert seen.verdict_in_time is False
+    assert seen.verdict_wider == seen.verdict_narrower == "inconclusive"
+    assert seen.survives_prior
+
+
 def test_revenue_takes_longer_the_more_orders_vary():
     def wait(orders):
         arms = [np.pad(np.tile(orders, n), (0, 10_000 - 2 * n)) for n in (250, 280)]
@@ -61,7 +101,7 @@ def test_revenue_takes_longer_the_more_orders_vary():
 
 
 def test_a_verdict_that_leans_on_the_prior_does_not_survive():
-    look = "500/10000 580/10000"
+    look = "500/10000 620/10000"
     seen = view(look, model=Model(prior=normal(0.05)))
     for factor, verdict in ((3, seen.verdict_wider), (1 / 3, seen.verdict_narrower)):
         tables = analyse(*experiment(look, model=Model(prior=normal(0.05 * factor))))

@@ -9,6 +9,7 @@ from rule_cases import experiment
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.estimates import estimate_shrunk
 from liftwatch.analysis.planning import make_plan, measure
 from liftwatch.analysis.priors import DEFAULT_PRIOR
 from liftwatch.analysis.simulation import (
@@ -18,7 +19,12 @@ from liftwatch.analysis.simulation import (
     means_from_prior,
     means_with_lift,
 )
-from liftwatch.analysis.stopping import peeking_z_test, run_until_decided, shrunk_rules
+from liftwatch.analysis.stopping import (
+    peeking_z_test,
+    run_until_decided,
+    shrunk_rules,
+    thresholds_alone,
+)
 from liftwatch.analysis.trajectory import analyse
 from liftwatch.analysis.verdicts import Verdict
 
@@ -80,6 +86,22 @@ def test_under_its_prior_the_rule_bounds_the_loss_and_does_not_overstate(arms, r
 def test_few_aa_tests_ship(rate):
     aa = setting(rate, runs=600)
     assert outcome(aa, means_with_lift(aa, 0)).ship.value <= 0.03
+
+
+def test_at_high_traffic_it_takes_the_bayes_factor_to_keep_them_few():
+    aa = setting(0.02, runs=500, look_every=100_000)
+    judges = [own_rule(aa), thresholds_alone(aa.design, "bare", estimate_shrunk)]
+    seen = measure(aa, means_with_lift(aa, 0), judges, np.random.default_rng(0))
+    assert seen["own"].ship.value <= 0.03 < seen["bare"].ship.value
+
+
+def test_a_run_that_reaches_max_duration_is_undecided_and_keeps_control():
+    """The first look past the limit is still collecting, and later ones would ship."""
+    slow = setting(0.002, runs=20, looks=60, units_a_day=50)
+    means = means_with_lift(slow, 2)
+    seen = outcome(slow, means)
+    assert (seen.undecided.value, seen.shortfall.value, seen.days.value) == (1, 2, None)
+    assert outcome(replace(slow, units_a_day=5000), means).ship.value == 1
 
 
 def test_lower_is_better_turns_gain_and_loss_round():

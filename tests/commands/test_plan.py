@@ -113,6 +113,14 @@ def test_an_unknown_experiment_names_the_nearest(project):
     assert '"checkout"' in result.stderr
 
 
+def test_a_horizon_beyond_max_duration_is_cut_and_says_so():
+    options = "--baseline", "5%", "--traffic", "1000", "--days", "70", "--runs", "2"
+    cut, whole = as_json(*options), as_json(*options, "--max-duration", "10w")
+    assert (cut["setting"]["looks"], cut["setting"]["rule"]["max_duration"]) == (56, "56d")
+    assert "70 days is beyond max_duration" in cut["notes"][0]
+    assert (whole["setting"]["looks"], whole["notes"]) == (70, [])
+
+
 def test_a_long_horizon_looks_less_often_and_says_so():
     seen = as_json("--baseline", "5%", "--units", "1e9", "--runs", "2")
     assert seen["setting"]["looks"] == 250
