@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from liftwatch.analysis.errors import LiftwatchError, UsageError
 from liftwatch.storage import layout
 from liftwatch.storage.database import is_passing
+from liftwatch.storage.interrupts import in_threads
 
 log = logging.getLogger("liftwatch")
 
@@ -33,13 +33,8 @@ def update_here(folder: Path, names: Sequence[str], rebuild: bool) -> Iterator[U
     """Small steps run side by side, as each keeps one core busy. A large one needs them all."""
     step = partial(update_experiment, folder, rebuild=rebuild)
     if len(names) < 2 or layout.store_file(folder).stat().st_size > _SMALL_STORE_BYTES:
-        yield from map(step, names)
-        return
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-    try:
-        yield from pool.map(step, names)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return map(step, names)
+    return in_threads(step, names, min(os.cpu_count() or 1, _MOST_THREADS))
 
 
 def update_experiment(folder: Path, name: str, rebuild: bool = False) -> Update:

@@ -12,6 +12,7 @@ import duckdb
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.storage import layout
+from liftwatch.storage.interrupts import interruptible
 
 Connection = duckdb.DuckDBPyConnection
 Parameters = Sequence[Any] | Mapping[str, Any] | None
@@ -75,16 +76,13 @@ def memory_database(spill_to: str) -> Iterator[Connection]:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "memory_limit": os.environ.get("LIFTWATCH_MEMORY", "2GB"),
+        # Else DuckDB answers Ctrl-C by waiting for its own threads to finish the query.
+        "scheduler_process_partial": True,
         "temp_directory": spill_to,
     }
-    try:
-        with duckdb.connect(config=config) as con:
-            run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
-            yield con
-    except RuntimeError as error:
-        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
-            raise KeyboardInterrupt from None
-        raise
+    with duckdb.connect(config=config) as con, interruptible(con):
+        run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
+        yield con
 
 
 @contextmanager

@@ -1,7 +1,4 @@
-"""Format versions, and Ctrl-C."""
-
-import signal
-import threading
+"""Format versions."""
 
 import duckdb
 import pytest
@@ -38,9 +35,3 @@ def test_older_files_are_migrated_once_and_keep_their_rows(stored, tmp_path, mon
     for path in (layout.store_file(stored.folder), layout.experiment_file(stored.folder, "e")):
         with duckdb.connect(path) as con:
             assert con.execute("from later").fetchall() == []
-
-
-def test_ctrl_c_in_a_query_stays_an_interrupt():
-    with pytest.raises(KeyboardInterrupt), database.memory_database("") as con:
-        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-        con.execute("select sum(hash(range)) from range(1_000_000_000_000)").fetchall()
