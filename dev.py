@@ -36,7 +36,9 @@ def install(extras):
 def main(command="--help", *arguments):
     if command == "test":
         install("[test]")
-        call("pytest", "--numprocesses=2", "--dist=loadfile", *arguments, cwd=ROOT)
+        # A restarted worker would run the test that timed out again.
+        workers = ("--numprocesses=2", "--dist=loadfile", "--max-worker-restart=0")
+        call("pytest", *workers, *arguments, cwd=ROOT)
     elif command == "lint":
         install("[test,lint]")
         call("ruff", "check", cwd=ROOT)
