@@ -78,8 +78,7 @@ def _decided(
     elapsed = None if ages is None else np.tile(ages, len(endings)) * _DAY.total_seconds()
     # Only the future units, which follow the plan, are put to the sample-ratio test.
     verdicts = judge(design, Enrolment(added, np.zeros(len(added)), elapsed), grown)
-    decided: Flags = np.isin(verdicts.verdict, DECISIONS).reshape(len(endings), -1).any(axis=0)
-    return decided
+    return np.asarray(np.isin(verdicts.verdict, DECISIONS).reshape(len(endings), -1).any(axis=0))
 
 
 def _roughly(units: float) -> int:
