@@ -17,7 +17,7 @@ from liftwatch.storage.loading.rules import Rules
 from liftwatch.storage.loading.source_load import SourceLoad
 from liftwatch.storage.project_file import refusal
 from liftwatch.storage.reading import spelling, typed
-from liftwatch.storage.reading.listing import Found, find_files
+from liftwatch.storage.reading.listing import Found, list_files
 from liftwatch.storage.settings import Experiment, Source
 
 _STAGING_SHARE = 0.2  # of the time that a file takes
@@ -42,9 +42,9 @@ def ingest(
     progress: Callable[[float, float], None],
 ) -> Ingested:
     """Loads what is new. `now` is in UTC; `progress` gets the bytes done and their total."""
-    found = {name: find_files(folder, source.path) for name, source in sources.items()}
+    found = {name: list_files(folder, source.path) for name, source in sources.items()}
     loads = [
-        SourceLoad(con, Rules(name, source, experiments, now), found[name], run)
+        SourceLoad(con, Rules(name, source, experiments, now), found[name].files, run)
         for name, source in sources.items()
     ]
     ingested = Ingested(0, 0, [])
@@ -53,7 +53,8 @@ def ingest(
             ingested = carry_out(con, folder, busy, scratch, progress)
     for name, source in sources.items():
         if source.path:
-            withdrawal.mark_strays(con, folder, name, {file.name for file in found[name]})
+            withdrawal.mark_strays(con, folder, name, {file.name for file in found[name].files})
+            records.note_skipped(con, name, found[name].skipped, run)
     return ingested
 
 

@@ -95,7 +95,7 @@ def profiled(files: Sequence[Found]) -> Iterator[list[Profile]]:
         stager = Stager(Path(scratch), Source(), [])
         alike: dict[frozenset[str], list[Found]] = {}
         for file in files:
-            if columns := _stage(con, stager, file, most_lines=_SAMPLE).shape.columns:
+            if columns := _stage(con, stager, file, most_lines=_SAMPLE).columns:
                 alike.setdefault(frozenset(columns), []).append(file)
         yield [
             _profile(con, stager, group, f"files_{index}")
@@ -113,7 +113,7 @@ def _stage(con: Connection, stager: Stager, file: Found, most_lines: int | None 
 def _profile(con: Connection, stager: Stager, files: list[Found], table: str) -> Profile:
     staged = [_stage(con, stager, file) for file in files[:: -(-len(files) // _MOST_FILES)]]
     spelled = {column_key(name): name for name in reversed(staged[0].shape.names)}
-    names = [spelled[key] for key in staged[0].shape.columns]
+    names = [spelled.get(key, key) for key in staged[0].columns]
     run(con, f"create table {table} ({', '.join(f'{text_column(n)} varchar' for n in names)})")
     for file in staged:
         if file.pieces:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.loading import records
@@ -10,7 +11,10 @@ from liftwatch.storage.loading.records import File
 from liftwatch.storage.loading.rules import Rules
 from liftwatch.storage.reading.limits import Refused
 from liftwatch.storage.reading.listing import Found, natural_order
+from liftwatch.storage.reading.partitions import are_apart
 from liftwatch.storage.reading.staging import Staged, Stager, find_columns
+
+T = TypeVar("T")
 
 FRAME = "frame"
 """The stamp of rows that came from no file."""
@@ -55,6 +59,20 @@ def changed_files(found: Sequence[Found], known: Sequence[File], rules: Rules) -
     return sorted(changed, key=natural_order)
 
 
+class _ByContent(Generic[T]):
+    """Files by their digests. Equal files in different partitions are no copies of each other."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, list[tuple[str, T]]] = {}
+
+    def add(self, digest: str, name: str, value: T) -> None:
+        self._entries.setdefault(digest, []).append((name, value))
+
+    def like(self, digest: str, file: Found) -> Iterator[T]:
+        entries = self._entries.get(digest, [])
+        return (value for name, value in entries if not are_apart(name, file.name))
+
+
 class Examiner:
     """Stages the changed files of one source, and changes nothing in the store."""
 
@@ -64,8 +82,9 @@ class Examiner:
         self._con, self._rules, self._stager, self._run = con, rules, stager, run
         self._known = {file.id: file for file in known}
         self._read = {f.path: f for f in known if f.stamp and f.status in ("loaded", "withdrawn")}
-        self._digests = records.known_digests(con, rules.name)
-        self._arriving: dict[str, Found] = {}
+        self._loaded, self._arriving = _ByContent[File](), _ByContent[Found]()
+        for digest, id in reversed(records.known_digests(con, rules.name)):
+            self._loaded.add(digest, self._known[id].path, self._known[id])
         self._changes = Changes()
 
     def examine(
@@ -154,9 +173,11 @@ class Examiner:
         self, files: Sequence[Found], departed: Sequence[File]
     ) -> tuple[dict[Found, Staged], dict[Found, File]]:
         """Also finds those that are a `departed` file under a new name, as after a log rotation."""
-        marks = [(file.read_to, file) for file in departed]
-        offsets = sorted({mark.length for mark, _ in marks})
-        by_digest = {mark.digest: file for mark, file in marks}
+        marks = {file.id: file.read_to for file in departed}
+        offsets = sorted({mark.length for mark in marks.values()})
+        gone = _ByContent[File]()
+        for old in reversed(departed):
+            gone.add(marks[old.id].digest, old.path, old)
         staged, moved_from = {}, {}
         for file in files:
             try:
@@ -164,9 +185,10 @@ class Examiner:
             except Refused as refusal:
                 self._changes.refused[file] = refusal
                 continue
-            for digest in reversed(copy.digests.values()):
-                if digest in by_digest and copy.continues(by_digest[digest].read_to):
-                    moved_from[file] = by_digest.pop(digest)
+            for old in (f for d in reversed(copy.digests.values()) for f in gone.like(d, file)):
+                if old.id in marks and copy.continues(marks[old.id]):
+                    moved_from[file] = old
+                    del marks[old.id]
                     break
         return staged, moved_from
 
@@ -189,16 +211,15 @@ class Examiner:
                 )
 
     def _replacement(self, file: Found, staged: Staged, earlier: File) -> None:
-        is_copy = self._digests.get(staged.digest, earlier.id) != earlier.id
-        if staged.pieces and (is_copy or staged.digest in self._arriving):
+        is_copy = next(self._loaded.like(staged.digest, file), earlier).id != earlier.id
+        if staged.pieces and (is_copy or any(self._arriving.like(staged.digest, file))):
             self._changes.superseded.append(earlier)
         else:
             self._arrive(Arrival(file, staged, earlier.id, earlier, replaces=True))
 
     def _new(self, file: Found, staged: Staged) -> None:
         id = self._changes.ids[file.name]
-        if staged.pieces and staged.digest in self._digests:
-            original = self._known[self._digests[staged.digest]]
+        if staged.pieces and (original := next(self._loaded.like(staged.digest, file), None)):
             self._changes.noted.append(
                 original._replace(
                     id=id,
@@ -212,13 +233,13 @@ class Examiner:
                     bookmark=json.dumps(staged.bookmark),
                 )
             )
-        elif staged.pieces and staged.digest in self._arriving:
-            self._changes.waiting[file] = self._arriving[staged.digest]
+        elif staged.pieces and (first := next(self._arriving.like(staged.digest, file), None)):
+            self._changes.waiting[file] = first
         else:
             self._arrive(Arrival(file, staged, id))
 
     def _arrive(self, arrival: Arrival) -> None:
-        self._arriving.setdefault(arrival.staged.digest, arrival.found)
+        self._arriving.add(arrival.staged.digest, arrival.found.name, arrival.found)
         self._changes.arrivals.append(arrival)
 
     def _with_columns(self) -> Changes:

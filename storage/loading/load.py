@@ -7,6 +7,7 @@ clean files are read once, and thousands of them share one query.
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import duckdb
 
@@ -21,7 +22,7 @@ from liftwatch.storage.loading.set_aside import Scanned
 from liftwatch.storage.loading.survey import clues_of, survey
 from liftwatch.storage.reading import delimited, json_lines, scanning, spelling
 from liftwatch.storage.reading.limits import Refused
-from liftwatch.storage.reading.shape import Piece, Shape
+from liftwatch.storage.reading.shape import Piece, Shape, all_columns
 from liftwatch.storage.reading.spelling import Spelling
 from liftwatch.storage.reading.staging import Stager, find_columns
 
@@ -106,7 +107,8 @@ class Loader:
         con, rules = self._con, self._rules
         elsewhere = records.source_clues(con, rules.name)
         groups = _alike(arrivals)
-        events.add_text_columns(con, rules, (c for shape, _ in groups for c in shape.columns))
+        columns = [all_columns(shape, [piece for _, piece in pieces]) for shape, pieces in groups]
+        events.add_text_columns(con, rules, chain.from_iterable(columns))
         scanned: list[Scanned] = []
         for shape, pieces in groups:
             group, likely = [], spelling.likely(rules.source, shape, elsewhere)
@@ -135,7 +137,7 @@ class Loader:
             # Parsing has a cost for each vector of rows, and a small file fills little of one.
             run(con, f"create temp table gathered as {scan}")
             scan = "from gathered"
-        own = shape.columns
+        own = all_columns(shape, [each.piece for each in group])
         lacking = [f", null::varchar as {text_column(c)}" for c in rules.named if c not in own]
         texts = f"""
             select * exclude (piece), {parts[0].id} + piece as part, {line} as line,
@@ -190,7 +192,7 @@ class Loader:
 
     def _record(self, arrival: Arrival, parts: Sequence[Part]) -> File:
         grown = arrival.earlier if not arrival.replaces else None
-        columns = [*(grown.columns if grown else []), *arrival.staged.shape.columns]
+        columns = [*(grown.columns if grown else []), *arrival.staged.columns]
         return File(
             id=arrival.id,
             source=self._rules.name,

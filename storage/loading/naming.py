@@ -11,6 +11,8 @@ from liftwatch.storage.loading.rules import Rules
 from liftwatch.storage.project_file import read_document, sound_part
 from liftwatch.storage.reading.limits import Refused, check_columns
 
+_FEW_OBJECTS = 10
+
 
 def unknown_columns(
     folder: Path, rules: Rules, columns: Collection[str], example: str
@@ -40,9 +42,14 @@ def misfitting_files(
 
 def _check(rules: Rules, arrival: Arrival, columns: set[str]) -> None:
     shape = arrival.staged.shape
-    own = shape.columns
-    for key, column in rules.required.items() if own and shape.format != "json" else []:
-        if column not in own:
+    own = arrival.staged.columns
+    required = rules.required
+    if shape.format == "json":
+        # A few objects may all leave out a field. In many, the unit's has been renamed.
+        is_long = sum(piece.lines for piece in arrival.staged.pieces) > _FEW_OBJECTS
+        required = {key: name for key, name in required.items() if key == "unit" and is_long}
+    for key, column in required.items():
+        if own and column not in own:
             raise Refused(
                 f'it has no column "{column}", the source\'s `{key}`. {nearest(column, own)}'
             )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from liftwatch.storage.database import Connection, run, scalar
+from liftwatch.storage.database import Connection, run, scalar, transaction
 from liftwatch.storage.reading.shape import Shape
 from liftwatch.storage.reading.spelling import Spelling
 from liftwatch.storage.reading.staging import Bookmark
@@ -123,15 +123,29 @@ def source_clues(con: Connection, source: str) -> set[str]:
     return {clue for (clue,) in run(con, query, [source])}
 
 
-def known_digests(con: Connection, source: str) -> dict[str, int]:
-    """The file that each content belongs to, in any state that it was read in."""
+def known_digests(con: Connection, source: str) -> list[tuple[str, int]]:
+    """Each content with the file that it belongs to, in any state that it was read in."""
     query = """
         select digest, file from parts where source = $1 and removed is null
         union all
         select digest, file from parts where source = $1
             and file in (select id from files where status = 'withdrawn')
     """
-    return dict(run(con, query, [source]))
+    return run(con, query, [source])
+
+
+def note_skipped(con: Connection, source: str, skipped: Mapping[str, str], run_id: int) -> None:
+    """Makes `files` list just these as skipped. Writes only if that is news."""
+    query = "select path, problem, id from files where source = ? and status = 'skipped'"
+    listed = {(path, why): id for path, why, id in run(con, query, [source])}
+    if listed.keys() == skipped.items():
+        return
+    gone = [listed[entry] for entry in listed.keys() - skipped.items()]
+    new = enumerate(sorted(skipped.items() - listed.keys()), start=next_id(con, "files"))
+    files = [File(id, source, path, "skipped", [], 0, why, run_id) for id, (path, why) in new]
+    with transaction(con):
+        run(con, f"delete from files where {among('id', gone)}")
+        insert_many(con, "files", [file._asdict() for file in files])
 
 
 def doubt_duplicates(con: Connection, source: str) -> None:

@@ -21,6 +21,11 @@ def describe(con: Connection, rules: Rules) -> str:
     return json.dumps(rules.describe() | {"hash": scalar(con, "select hash('liftwatch')")})
 
 
+def is_upgrade(rules: Rules, before: str | None) -> bool:
+    """Whether the rows were last read by another version's method."""
+    return before is not None and json.loads(before).get("method") != rules.describe()["method"]
+
+
 def adopt(
     con: Connection, rules: Rules, before: str | None, leaving: Collection[int]
 ) -> dict[str, Refused]:

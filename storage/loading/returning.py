@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from liftwatch.storage.columns import number_column, text_column
 from liftwatch.storage.database import Connection, run
+from liftwatch.storage.loading.re_exports import re_exports
 from liftwatch.storage.loading.records import File, among
 from liftwatch.storage.loading.rules import Rules
 from liftwatch.storage.reading.limits import Refused
@@ -16,14 +17,15 @@ def returning_units(
     source, paths = rules.source, {file.id: file.path for file in files if file.rows}
     if not (source.unit and rules.needs_rows_setting) or len(paths) < 2:
         return {}
+    refusals = re_exports(con, rules, files, first_part) if source.time else {}
     if source.time and not (rules.enrolling and rules.numbers):
-        return {}
+        return refusals
     unit = text_column(source.unit)
     wanted = "true"
     if source.time:
         is_exposure = f"{text_column(source.arm)} is not null" if source.arm else "true"
         wanted = f"{rules.exposure} and {is_exposure}"
-    live = f"{rules.table} where removed is null and (added >= 0 or time > {rules.horizon})"
+    live = rules.live
     suspects = f"""
         with fresh as (select key from {live} and part >= {first_part} and {wanted}),
         shared as (
@@ -46,7 +48,7 @@ def returning_units(
             "the later file wins."
         )
         for file, (example, earlier) in _examples(con, f"{suspects} {clashes}").items()
-    }
+    } | refusals
 
 
 def _examples(con: Connection, clashes: str) -> Mapping[int, tuple[str, int]]:

@@ -33,6 +33,11 @@ class Rules:
         return f"timestamp {literal(self.now + _AHEAD)}"
 
     @property
+    def live(self) -> str:
+        """The table with a `where` for the rows that count, now or once they are due."""
+        return f"{self.table} where removed is null and (added >= 0 or time > {self.horizon})"
+
+    @property
     def digits(self) -> int:
         """A number may have this many before the point. Sums of squares need more than events."""
         return 20 if self.source.count else 14
@@ -101,6 +106,11 @@ class Rules:
         """Whether some experiment or metric would use a row. With none yet, any row may be."""
         tests = [matches(experiment.where) for experiment in self.enrolling]
         return _any([*tests, *(self._outcome(*reader) for reader in self.metrics)] or ["(true)"])
+
+    @cached_property
+    def outcome(self) -> str:
+        """Whether some metric would use a row."""
+        return _any([self._outcome(*reader) for reader in self.metrics])
 
     def judged(self, column: str) -> str:
         """Whether a row's value in a number column matters."""

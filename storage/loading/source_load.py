@@ -64,7 +64,7 @@ class SourceLoad:
 
     def unknown_columns(self, folder: Path) -> Iterator[Mistake]:
         files = [(file.path, file.columns) for file in self._known if file.status == "loaded"]
-        files += [(a.found.name, a.staged.shape.columns) for a in self._changes.arrivals]
+        files += [(a.found.name, a.staged.columns) for a in self._changes.arrivals]
         columns = set(itertools.chain.from_iterable(own for _, own in files))
         example = next((path for path, own in reversed(files) if own), "")
         yield from naming.unknown_columns(folder, self._rules, columns, example)
@@ -88,10 +88,16 @@ class SourceLoad:
         if self._has_new_rules:
             leaving = [arrival.id for arrival in self._changes.arrivals if arrival.replaces]
             refusals = rereading.adopt(self._con, self._rules, self._rules_before, leaving)
+            is_upgrade = rereading.is_upgrade(self._rules, self._rules_before)
+            subject = (
+                "this version of liftwatch refuses"
+                if is_upgrade
+                else "the changed settings do not fit"
+            )
             for path, why in itertools.islice(refusals.items(), 3):
                 yield (
                     ("sources", self._rules.name),
-                    f"the changed settings do not fit {path}, which is loaded already: {why} "
+                    f"{subject} {path}, which is loaded already: {why} "
                     "Nothing was changed; `liftwatch withdraw` takes a file back.",
                 )
 

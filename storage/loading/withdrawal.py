@@ -8,6 +8,7 @@ from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.storage.database import Connection, run
 from liftwatch.storage.loading import events, records
 from liftwatch.storage.loading.records import File
+from liftwatch.storage.reading.listing import look_at
 
 log = logging.getLogger("liftwatch")
 
@@ -38,7 +39,7 @@ def mark_strays(con: Connection, folder: Path, source: str, found: Collection[st
     """Notes the files that still count though `path` has moved on, as to a corrected export."""
     query = "select id, path, problem from files where source = ? and status = 'loaded'"
     for id, path, problem in run(con, query, [source]):
-        is_stray = path not in found and (folder / path).is_file()
+        is_stray = path not in found and look_at(str(folder / path), path)
         wanted = _STRAY.format(path, source) if is_stray else None
         if wanted != problem:
             run(con, "update files set problem = ? where id = ?", [wanted, id])

@@ -13,7 +13,7 @@ from typing import IO, Literal
 
 from liftwatch.storage.reading import workbook
 from liftwatch.storage.reading.limits import LINE_BYTES, MB, Refused, check_unpacked
-from liftwatch.storage.reading.listing import is_data
+from liftwatch.storage.reading.skipping import why_skipped
 from liftwatch.storage.settings import Source
 
 Chunks = Iterator[bytes]
@@ -68,7 +68,9 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     members = [
         member
         for member in archive.infolist()
-        if not member.is_dir() and all(map(is_data, member.filename.split("/")))
+        for *folders, name in [member.filename.split("/")]
+        if name and not why_skipped(name, is_folder=False)
+        if not any(why_skipped(folder, is_folder=True) for folder in folders)
     ]
     if len(members) != 1:
         raise Refused(f"it holds {len(members)} data files. Unpack it, or zip each file alone.")

@@ -6,10 +6,11 @@ from operator import countOf
 from typing import NamedTuple
 
 from liftwatch.storage.columns import text_column
+from liftwatch.storage.database import literal
 from liftwatch.storage.reading import delimited, json_lines, typed
 from liftwatch.storage.reading.delimited import Misfit
 from liftwatch.storage.reading.limits import Refused
-from liftwatch.storage.reading.shape import Piece, Shape
+from liftwatch.storage.reading.shape import Piece, Shape, all_columns
 
 _SCANS = {"csv": delimited.scan, "json": json_lines.scan, "parquet": typed.scan}
 _PADDING = r"[\s\pZ\x00\x{200b}\x{feff}]+"
@@ -24,7 +25,22 @@ def texts(shape: Shape, pieces: Sequence[Piece]) -> str:
             by_column.setdefault(text_column(name), []).append(value)
     raw = "".join(f", coalesce({', '.join(found)}) as {name}" for name, found in by_column.items())
     clean = "".join(f", {_trimmed(name)} as {name}" for name in by_column)
-    return f"select piece {clean} from (select file_index::integer as piece {raw} from {relation})"
+    own = f"select piece {clean} from (select file_index::integer as piece {raw} from {relation})"
+    return _with_partitions(own, shape, pieces) if any(p.partition for p in pieces) else own
+
+
+def _with_partitions(texts: str, shape: Shape, pieces: Sequence[Piece]) -> str:
+    """A value in the file goes before the one in its path, and a blank row stays blank."""
+    is_filled = f"coalesce({', '.join(map(text_column, shape.columns)) or 'null'}) is not null"
+    partitions = [dict(piece.partition) for piece in pieces]
+    selected = []
+    for column in all_columns(shape, pieces):
+        values = [f"own.{text_column(column)}"] if column in shape.columns else []
+        if any(column in partition for partition in partitions):
+            listed = ", ".join(literal(each.get(column, "").strip()) for each in partitions)
+            values.append(f"if({is_filled}, nullif([{listed}][piece + 1], ''), null)")
+        selected.append(f"coalesce({', '.join(values)}) as {text_column(column)}")
+    return f"select piece, {', '.join(selected)} from ({texts}) as own"
 
 
 def _trimmed(text: str) -> str:

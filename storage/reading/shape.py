@@ -37,6 +37,14 @@ class Piece(NamedTuple):
     serial: bool = False
     """Large, with quotes that span lines. DuckDB's threads would each guess where a row starts,
     and miscount without a word."""
+    partition: tuple[tuple[str, str], ...] = ()
+    """The columns that its file's path gives, with their values."""
+
+
+def all_columns(shape: Shape, pieces: Iterable[Piece]) -> list[str]:
+    """Those in the files, then those in their paths."""
+    in_paths = [column for piece in pieces for column, _ in piece.partition]
+    return list(dict.fromkeys([*shape.columns, *in_paths]))
 
 
 @lru_cache(maxsize=16)  # thousands of files share a header

@@ -18,6 +18,7 @@ from liftwatch.storage.reading import delimited, json_lines, typed
 from liftwatch.storage.reading.content import Chunks, Kind, open_content
 from liftwatch.storage.reading.limits import MB, Refused
 from liftwatch.storage.reading.listing import Found, look_at
+from liftwatch.storage.reading.partitions import partition_of
 from liftwatch.storage.reading.shape import Piece, Shape
 from liftwatch.storage.settings import Source
 
@@ -40,6 +41,13 @@ class Staged:
     resume: int
     digests: dict[int, str]
     """Of the text up to each offset that was asked for, and up to its end."""
+    partition: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        """Those in the file, then those in its path."""
+        own = self.shape.columns
+        return own and list(dict.fromkeys([*own, *dict(self.partition)]))
 
     @property
     def digest(self) -> str:
@@ -79,6 +87,8 @@ class Stager:
 
         With `most_lines`, the copy of a text may stop once it has that many.
         """
+        if file.problem:
+            raise Refused(file.problem)
         with open_content(file.path, self.source, self.named, self.sought) as (kind, chunks):
             head = next(chunks, b"")
             if after:
@@ -90,6 +100,9 @@ class Stager:
             staged = _copy(chain([head], chunks), shape, start, offsets, self._next_path())
         if (now := look_at(file.path, file.name)) and now.stamp != file.stamp:
             self._check_only_grew(file, staged)
+        if partition := tuple(partition_of(file.name).items()):
+            staged.partition = partition
+            staged.pieces = [piece._replace(partition=partition) for piece in staged.pieces]
         return staged
 
     def stage_frame(self, file: Found) -> Staged:

@@ -117,3 +117,9 @@ def test_future_rows_count_from_the_run_that_finds_them_due(store):
     assert store.load(datetime(2026, 6, 9)).users() == [0, 1]
     assert store.set_aside() == [(4, "future"), (5, "unreadable")]
     assert store.load(datetime(2026, 6, 10)).batches() == (2, 0)
+
+
+def test_json_whose_unit_field_was_renamed_is_not_taken_for_guests(store):
+    store.write("1.csv", HEADER + lines(1)).write("2.jsonl", '{"at": "2026-03-01"}\n').load()
+    store.write("3.jsonl", '{"uid": "u2", "at": "2026-03-01"}\n' * 11)
+    assert 'no column "user"' in store.problem()
