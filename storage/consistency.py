@@ -94,6 +94,8 @@ def _in_metric(metric: Metric, experiment: Experiment, settings: Settings) -> It
     exposures, outcomes = settings.sources[experiment.source], settings.sources[name]
     if metric.cap and metric.type == "conversion":
         yield ("cap",), "a conversion counts once per unit already; remove `cap`"
+    if metric.per and (metric.type != "mean" or not metric.value or outcomes.count):
+        yield ("per",), "this is for a `mean` with a `value`, over events; remove it"
     if bool(exposures.count) != bool(outcomes.count):
         yield ("source",), "an experiment reads either events or totals, not both"
     elif outcomes.count:

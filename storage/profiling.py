@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from liftwatch.analysis.errors import UsageError
+from liftwatch.storage.assignment import assigned_on
 from liftwatch.storage.columns import column_key, text_column
-from liftwatch.storage.database import Connection, connect, rows, run, scalar
+from liftwatch.storage.database import Connection, connect, literal, rows, run, scalar
 from liftwatch.storage.reading import scanning, spelling
 from liftwatch.storage.reading.limits import Refused
 from liftwatch.storage.reading.listing import Found
@@ -77,6 +78,19 @@ class Profile:
             )
         """
         return bool(scalar(self._con, query))
+
+    def assigned_on(
+        self, unit: Column, arm: Column, experiment: Column | None, others: Sequence[Column]
+    ) -> Column | None:
+        """The column, coarser than `unit`, on which every experiment's arms were assigned."""
+        tests = ["true"]
+        if experiment:
+            labels = self.combinations(experiment)
+            tests = [f"{text_column(experiment.name)} = {literal(label)}" for (label,) in labels]
+        by_key = {column.key: column for column in others}
+        given = f"read_id({text_column(unit.name)})", text_column(arm.name), by_key
+        found = {assigned_on(self._con, f"from {self._table} where {t}", *given) for t in tests}
+        return by_key.get(found.pop() or "") if len(found) == 1 else None
 
     def share_found(self, column: Column, other: "Profile", other_column: Column) -> float:
         """How many of this column's values the other one has."""

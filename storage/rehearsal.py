@@ -10,16 +10,18 @@ from pathlib import Path
 
 from liftwatch.analysis.errors import nearest
 from liftwatch.storage import layout
+from liftwatch.storage.assignment import assigned_on
 from liftwatch.storage.columns import events_table, matches, text_column
 from liftwatch.storage.consistency import Key, Mistake
 from liftwatch.storage.database import Connection, Row, open_store, rows, run, scalar
 from liftwatch.storage.ingest import carry_out
+from liftwatch.storage.loading.events import stored_columns
 from liftwatch.storage.loading.rules import Rules
 from liftwatch.storage.loading.source_load import SourceLoad
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.project_file import ProjectFileError
-from liftwatch.storage.reading.listing import find_files
-from liftwatch.storage.settings import Experiment, Settings
+from liftwatch.storage.reading.listing import list_files
+from liftwatch.storage.settings import Experiment, Settings, Source
 
 _PRESENT = "added is not null and removed is null"
 _MOST_LABELS = 1000
@@ -29,6 +31,8 @@ _MOST_LABELS = 1000
 class Rehearsal:
     mistakes: list[Mistake] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why, by path."""
     sources: list[Row] = field(default_factory=list)
     """`source`, `has_path`, `files`, `new_files`, `new_rows`, `rows`, `first` and `last` time."""
     set_aside: list[Row] = field(default_factory=list)
@@ -68,7 +72,8 @@ def _copy_store(folder: Path, scratch: Path) -> None:
 
 
 def _load(con: Connection, folder: Path, scratch: Path, rules: Rules, found: Rehearsal) -> None:
-    files = find_files(folder, rules.source.path)
+    files, skipped = list_files(folder, rules.source.path)
+    found.skipped |= skipped
     try:
         loaded = carry_out(con, folder, [SourceLoad(con, rules, files, 0)], scratch)
     except ProjectFileError as error:
@@ -107,6 +112,7 @@ def _match(
     column = settings.sources[experiment.source].arm or ""
     labels = _labels(con, experiment.source, column, matches(experiment.where))
     found.exposures[name] = labels
+    found.mistakes += _finer_unit(con, name, experiment, settings.sources[experiment.source])
     for arm in experiment.arms:
         if labels and arm.lower() not in map(str.lower, labels):
             others = [label for label in labels if label not in experiment.arms]
@@ -114,6 +120,24 @@ def _match(
             found.mistakes.append(
                 (("experiments", name, "arms"), f'no row has the arm "{arm}". {advice}')
             )
+
+
+def _finer_unit(
+    con: Connection, name: str, experiment: Experiment, source: Source
+) -> Iterator[Mistake]:
+    if source.count or not source.arm:
+        return
+    rules = Rules(experiment.source, source, [experiment], datetime.min)
+    others = [column for column in stored_columns(con, rules) if column not in rules.named]
+    exposures = f"select *, rowid as row from {rules.table} where {_PRESENT} and {rules.exposure}"
+    unit = text_column(source.unit) if source.unit else "row"
+    if column := assigned_on(con, exposures, unit, text_column(source.arm), others):
+        yield (
+            ("sources", experiment.source, "unit"),
+            f'the arms of "{name}" were evidently assigned by "{column}": units that share one '
+            "share their arm. Counting them apart makes noise look like a lift. Set "
+            f'unit = "{column}" here and in the sources of its outcomes.',
+        )
 
 
 def _unseen_values(

@@ -56,6 +56,9 @@ def _print_reading(found: "Rehearsal") -> None:
     for row in found.sources:
         if row["rows"] and row["has_path"] and not row["files"]:
             click.echo(plain(f"The `path` of {row['source']} matches no file now; is it right?"))
+    if found.skipped:
+        path, why = min(found.skipped.items())
+        click.echo(plain(f"Skipped: {len(found.skipped):,}, such as {path} ({why})"))
     for name, labels in found.exposures.items():
         sizes = ", ".join(f"{arm} {n:,}" for arm, n in sorted(labels.items())[:_ARMS_SHOWN])
         click.echo(plain(f"Rows of {name} by arm: {sizes or 'none'}"))

@@ -64,6 +64,8 @@ class Roles:
     count: Column | None
     values: list[Column]
     """The flags and numbers that are left."""
+    member: Column | None = None
+    """The ids that would be the unit, had the arms not been assigned to whole groups of them."""
 
     @property
     def is_cumulative(self) -> bool:
@@ -97,12 +99,15 @@ def roles(profile: Profile) -> Roles:
     experiment = take(best(labels(), EXPERIMENT)) if arm else None
     event = take(best((c for c in labels() if c.kind == "text" and c.distinct > 1), EVENT))
     event_id = take(best(filter(is_id, left), "event order transaction purchase insert message"))
-    unit = take(_unit(profile, left))
+    unit, member = take(_unit(profile, left)), None
+    names = [column for column in left if column.kind == "text" or is_id(column)]
+    if unit and arm and (group := take(profile.assigned_on(unit, arm, experiment, names))):
+        unit, member = group, unit
     numbers = [column for column in left if column.kind in ("number", "epoch")]
     is_summary = arm and not unit and _is_summary(profile, time, arm, experiment)
     count = take(best(numbers, COUNT)) if is_summary else None
     values = [c for c in left if c.kind in ("flag", "number", "epoch") and not is_id(c)]
-    return Roles(profile, unit, arm, time, experiment, event, event_id, count, values)
+    return Roles(profile, unit, arm, time, experiment, event, event_id, count, values, member)
 
 
 def _time(columns: list[Column]) -> Column | None:

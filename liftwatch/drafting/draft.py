@@ -32,7 +32,7 @@ class Draft:
 
     def key(self, name: str, value: object, why: str = "", *, active: bool = True) -> None:
         value = value.name if isinstance(value, Column) else value
-        if value:
+        if value or value is False:
             line = f"{'' if active else '# '}{name} = {_toml(value)}"
             self.lines.append(f"{line:<34}  # {why}" if why else line)
 
@@ -87,7 +87,8 @@ def _common_stem(paths: Sequence[Path]) -> str:
 
 def _joined(source: _Source, seen: _Source) -> _Source:
     """The unit of an outcome is the column that holds the exposures' ids, whatever its name."""
-    unit, profile = seen.roles.unit, source.roles.profile
+    unit, member, profile = seen.roles.unit, seen.roles.member, source.roles.profile
+    keys = {column.key: column for column in profile.columns}
     shares = {
         column: profile.share_found(column, seen.roles.profile, unit)
         + (column is source.roles.unit) / 100
@@ -97,6 +98,13 @@ def _joined(source: _Source, seen: _Source) -> _Source:
     found = max(
         (column for column in shares if shares[column]), key=lambda c: shares[c], default=None
     )
+    if unit and member and unit.key in keys:
+        found = keys[unit.key]  # where both kinds of id are integers, their values overlap
+    elif unit and member and member.key in keys and found in (None, keys[member.key]):
+        raise UsageError(
+            f'the arms were assigned by "{unit.name}", so that is the unit, but {source.name} '
+            f'has only "{member.name}". Add "{unit.name}" to its export.'
+        )
     event_id = None if source.roles.event_id is found else source.roles.event_id
     return replace(source, roles=replace(source.roles, unit=found, arm=None, event_id=event_id))
 
@@ -109,7 +117,11 @@ def _source(result: Draft, source: _Source, path: str | list[str]) -> None:
     result.key("arm", role.arm, "what they saw")
     result.key("time", role.time, 'in UTC; else add timezone = "Europe/Berlin"')
     result.key("count", role.count, "the units in each row")
-    result.key("cumulative", role.is_cumulative, "the totals run from the start")
+    result.key(
+        "cumulative",
+        role.is_cumulative if role.count else None,
+        "whether the totals run from the start",
+    )
     # An order's id may repeat for its line items, which must not be merged unasked.
     is_event_id = role.event_id is not None and (
         role.profile.is_unique(role.event_id) or bool(strength(role.event_id.name, "event insert"))
@@ -119,6 +131,11 @@ def _source(result: Draft, source: _Source, path: str | list[str]) -> None:
     found = {"unit": role.unit, "arm": role.arm, "time": role.time, "count": role.count}
     listed = ", ".join(f'{key} "{column.name}"' for key, column in found.items() if column)
     result.guessed.append(f"{name} holds {'exposures' if role.arm else 'outcomes'}: {listed}")
+    if role.unit and role.member and role.arm:
+        result.to_check.append(
+            f'the unit is "{role.unit.name}", not "{role.member.name}": the arm never varies '
+            "within one, so arms were assigned by it"
+        )
     if role.event_id and not is_event_id:
         result.to_check.append(
             f'rows of {name} that share a "{role.event_id.name}" add up; else set `id`'
@@ -213,7 +230,12 @@ def _metrics(result: Draft, experiment: str, seen: _Source, outcomes: list[_Sour
     for name, table in metrics.items():
         result.table("experiments", experiment, "metrics", name)
         for key, value in table.items():
-            result.key(key, value)
+            result.key(key, value, "a unit's rows add up" if key == "per" else "")
+        if table.get("per"):
+            result.to_check.append(
+                f"{name} adds up each unit's rows (`per`), which suits a count but not a duration "
+                "or a score of each row"
+            )
     result.guessed.append("metrics: " + ", ".join(f"{n} ({t['type']})" for n, t in metrics.items()))
     result.to_check.append(
         f'{primary} decides, and more is better; else set `primary`, or better = "lower"'

@@ -36,7 +36,9 @@ def metrics_of(roles: Roles, source: str | None) -> Iterator[tuple[str, Table]]:
             table = {"type": "revenue", "source": source, "value": column}
             yield slug(column.name), table | {"where": where_paid}
         elif strength(column.name, hints.QUANTITY):
-            yield slug(column.name), {"type": "mean", "source": source, "value": column}
+            may_repeat = roles.unit and (source or not roles.profile.is_unique(roles.unit))
+            table = {"type": "mean", "source": source, "value": column}
+            yield slug(column.name), table | {"per": "unit" if may_repeat else None}
 
 
 def _outcome_events(roles: Roles) -> dict[str, dict[str, str]]:

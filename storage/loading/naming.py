@@ -43,6 +43,7 @@ def misfitting_files(
 def _check(rules: Rules, arrival: Arrival, columns: set[str]) -> None:
     shape = arrival.staged.shape
     own = arrival.staged.columns
+    check_columns(len(columns.union(own)))
     required = rules.required
     if shape.format == "json":
         # A few objects may all leave out a field. In many, the unit's has been renamed.
@@ -56,7 +57,6 @@ def _check(rules: Rules, arrival: Arrival, columns: set[str]) -> None:
     for column in rules.named:
         if f"{column}_(2)" in own:
             raise Refused(f'it has two columns named "{column}". Rename one.')
-    check_columns(len(columns.union(own)))
     columns.update(own)
 
 

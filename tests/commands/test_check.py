@@ -1,4 +1,5 @@
 import json
+import random
 import tomllib
 
 import jsonschema
@@ -50,6 +51,38 @@ def test_a_path_that_matches_nothing_and_a_file_that_would_be_refused(project):
     assert result.exit_code == 2
     assert "sources.orders.path: this matches no data file" in result.stderr
     assert "time_format" in result.stderr
+
+
+def test_it_objects_to_a_unit_finer_than_what_arms_were_assigned_on(project):
+    arms = random.Random(1).choices("AB", k=50)
+    harmless = {
+        "layout": lambda i: f"{arms[i % 50]}{i % 5}",
+        "synced": lambda i: f"2026-03-02 10:{i % 50:02}:00",
+        "sent_at": lambda i: 1772323200 + i % 50,
+        "price": lambda i: f"{i % 50}.99",
+        "session": lambda i: f"s{i}",
+        "bucket": lambda i: i % 50,
+        "city": lambda i: f"c{i % 37}",
+        "widget": lambda i: f"w{i % 50}" if arms[i % 50] == "B" else "",
+    }
+
+    def check(columns):
+        rows = [
+            (f"u{i}", arms[i % 50], "2026-03-01", *(value(i) for value in columns.values()))
+            for i in range(500)
+        ]
+        project.write("seen/1.csv", ",".join(["user,arm,at", *columns]), rows)
+        return project.command("check")
+
+    project.shop().orders(("u1", "2026-03-02", 5))
+    assert check(harmless).exit_code == 0
+    result = check(harmless | {"company": lambda i: 46000 + i % 50})
+    assert result.exit_code == 2 and 'unit = "company"' in result.stderr
+
+
+def test_per_is_only_for_a_mean_of_values(project):
+    project.shop(metrics={"m": {"type": "mean", "source": "orders", "per": "unit"}})
+    assert "metrics.m.per: this is for a `mean` with a `value`" in project.command("check").stderr
 
 
 def test_an_unset_variable_of_a_channel_is_named(project):

@@ -1,7 +1,9 @@
 """`init`, then `run`, with no edit."""
 
 import json
+import random
 import shutil
+import tomllib
 
 import pytest
 
@@ -67,6 +69,37 @@ def test_running_totals_with_revenue(project):
     project.write("daily.csv", "day,variant,users,buyers,revenue,revenue_sq", rows)
     assert "running totals" in init_and_run(project, "daily.csv")
     assert project.final("revenue", "daily")["B"] == (800, 72, 360)
+
+
+def drafted(project):
+    return tomllib.loads((project.folder / "liftwatch.toml").read_text())
+
+
+def test_totals_per_period_say_so(project):
+    rows = [(f"2026-03-0{d}", arm, 100 - d, 9) for d in range(1, 9) for arm in "AB"]
+    project.write("daily.csv", "day,variant,users,buyers", rows)
+    init_and_run(project, "daily.csv")
+    assert drafted(project)["sources"]["daily"]["cumulative"] is False
+
+
+def test_a_mean_over_several_rows_says_how_they_count(project):
+    project.write("seen.csv", "user,variant,rounds", [(i, "AB"[i % 2], i) for i in range(40)])
+    project.write("pages.csv", "user,views", [(i // 2, 2 + i) for i in range(40)])
+    assert "views adds up each unit's rows" in init_and_run(project, "seen.csv", "pages.csv")
+    metrics = drafted(project)["experiments"]["seen"]["metrics"]
+    assert (metrics["views"]["per"], metrics["rounds"].get("per")) == ("unit", None)
+
+
+def test_the_unit_is_the_coarsest_id_on_which_arms_were_assigned(project):
+    arms = random.Random(1).choices("AB", k=60)
+    rows = [(i, i // 3, i // 9, i % 25, arms[i // 9]) for i in range(540)]
+    project.write("seen.csv", "user_id,team_id,account_id,city_id,variant", rows)
+    project.write("orders.csv", "user_id,amount", [(i, 5) for i in range(30)])
+    assert 'Add "account_id"' in project.command("init", "seen.csv", "orders.csv").stderr
+    project.write("orders.csv", "user_id,account_id,amount", [(i, i // 9, 5) for i in range(30)])
+    init_and_run(project, "seen.csv", "orders.csv")
+    assert {source["unit"] for source in drafted(project)["sources"].values()} == {"account_id"}
+    assert project.command("check").exit_code == 0
 
 
 def test_one_log_with_several_experiments(project):
