@@ -1,8 +1,9 @@
 """Finds files that export earlier events again with other contents, which would count twice.
 
 A *moment* is a unit with a time, an arm and `where` values. A row *comes again* if an earlier file
-has its moment. A file is a re-export if some of these rows have changed, and they are most of its
-rows, or many and most of those in their span of time.
+has its moment. A file is a re-export if some of these rows have changed, and they are many and most
+of those in their span of time. A few are enough if they are most of the file, unless all have new
+numbers: those may as well be further items of the same orders.
 
 Under a date, an hour or a minute, a regular customer's moments recur by chance. There a row comes
 again only if its moment has as many rows as before, which by chance is so for at most 1/e of them
@@ -82,14 +83,18 @@ def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> st
             select file, ({fresh}, file) as turn, {unit} as unit, time,
                 day_end is not null as is_coarse,
                 hash({", ".join([unit, "time", *map(text_column, labels)])}) as moment,
-                hash({", ".join(["time", *content])}) as content, count(*) as rows
+                hash({", ".join(["time", *content])}) as content,
+                hash({", ".join(["time", *map(number_column, rules.numbers)])}) as numbers,
+                count(*) as rows
             from recurring group by all
         ),
         moments as (
             select file, turn, unit, time, moment, bool_or(is_coarse) as is_coarse,
-                sum(rows) as rows, count(*) as kinds, count(*) filter (is_first) as novel
+                sum(rows) as rows, count(*) as kinds, count(*) filter (is_first) as novel,
+                bool_or(has_old_numbers) as has_old_numbers
             from (
-                select *, turn = min(turn) over (partition by moment, content) as is_first
+                select *, turn = min(turn) over (partition by moment, content) as is_first,
+                    turn > min(turn) over (partition by moment, numbers) as has_old_numbers
                 from contents
             )
             group by all
@@ -113,13 +118,14 @@ def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> st
         ),
         suspects as (
             select file, sum(rows)::bigint as rows, count(*) >= {_MANY} as is_many,
-                bool_and(is_coarse) as is_coarse, min(time) as since, max(time) as until,
+                bool_or(has_old_numbers and not is_coarse) as is_evident,
+                min(time) as since, max(time) as until,
                 min((unit, earlier)) filter (has_changed) as example
             from again group by file having bool_or(has_changed)
         )
         select file, rows, example[1], example[2]
         from suspects join times using (file)
-        group by file, rows, example, is_many, is_coarse
+        group by file, rows, example, is_many, is_evident
         having (is_many and 2 * rows > sum(total) filter (time between since and until))
-            or (not is_coarse and 2 * rows > sum(total))
+            or (is_evident and 2 * rows > sum(total))
     """

@@ -33,7 +33,8 @@ def test_earlier_events_with_other_contents_are_refused(store, orders):
 def test_identical_overlaps_and_further_items_of_an_order_are_no_re_export(store):
     export(store, "1", TIMED[:120])
     export(store, "2", TIMED[60:] + corrected(TIMED[60:], every=1))
-    assert len(store.load().users()) == 400
+    export(store, "3", corrected(TIMED[:3], every=1))
+    assert len(store.load().users()) == 403
 
 
 @pytest.mark.parametrize(("files", "orders"), [(2, 300), (24, 40), (40, 2)])
