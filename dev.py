@@ -14,6 +14,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+WORKERS = (
+    "--numprocesses=2",
+    "--dist=loadfile",
+    "--no-loadscope-reorder",  # tests/conftest.py orders the files
+    "--max-worker-restart=0",  # a new worker would run the test that timed out again
+)
 
 
 def call(program, *arguments, cwd=None):
@@ -36,9 +42,8 @@ def install(extras):
 def main(command="--help", *arguments):
     if command == "test":
         install("[test]")
-        # A restarted worker would run the test that timed out again.
-        workers = ("--numprocesses=2", "--dist=loadfile", "--max-worker-restart=0")
-        call("pytest", *workers, *arguments, cwd=ROOT)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start Python many times
+        call("pytest", *WORKERS, *arguments, cwd=ROOT)
     elif command == "lint":
         install("[test,lint]")
         call("ruff", "check", cwd=ROOT)

@@ -21,6 +21,13 @@ Row = dict[str, Any]
 SMALL_BLOCKS = "block_size 16384"
 """For files of many small tables, where the default blocks would be mostly padding."""
 
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    # Else DuckDB answers Ctrl-C by waiting for its own threads to finish the query.
+    "scheduler_process_partial": True,
+}
+
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
@@ -72,14 +79,8 @@ def transaction(con: Connection) -> Iterator[None]:
 @contextmanager
 def memory_database(spill_to: str) -> Iterator[Connection]:
     """A private database to attach files to. It fetches no extension, and its times are UTC."""
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "memory_limit": os.environ.get("LIFTWATCH_MEMORY", "2GB"),
-        # Else DuckDB answers Ctrl-C by waiting for its own threads to finish the query.
-        "scheduler_process_partial": True,
-        "temp_directory": spill_to,
-    }
+    memory = os.environ.get("LIFTWATCH_MEMORY", "2GB")
+    config = SETTINGS | {"memory_limit": memory, "temp_directory": spill_to}
     with duckdb.connect(config=config) as con, interruptible(con):
         run(con, "set TimeZone = 'UTC'; set enable_progress_bar = false")
         yield con

@@ -3,17 +3,12 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
 from projects import Sandbox
 
-settings.register_profile(
-    "liftwatch",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("liftwatch")
+from liftwatch.storage import database
+
+# Started first, so that neither worker is left alone with one of them at the end.
+LONGEST = ("audit", "batching", "counting", "pipeline", "docs", "tracked", "delivery", "crashes")
 
 
 def pytest_configure():
@@ -22,8 +17,26 @@ def pytest_configure():
         del os.environ[name]
     os.environ["PREFECT_PROFILES_PATH"] = os.devnull
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
-    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling outlasts these short chains
+    # Compiling outlasts these short chains.
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    os.environ["XLA_FLAGS"] = (
+        "--xla_cpu_use_fusion_emitters=false "
+        "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
+    )
+    # No test cuts the power, and none reads from a disk slow enough to need threads of its own.
+    database.SETTINGS |= {"fsync_mode": "none", "async_threads": 0}
     gc.set_threshold(100_000)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, and the quick ones of `analysis` last, to fill the gaps."""
+    items.sort(
+        key=lambda item: (
+            item.path.stem.removeprefix("test_") not in LONGEST,
+            item.path.parent.name == "analysis",
+        )
+    )
+    gc.freeze()  # the libraries are loaded, and need not be searched for garbage
 
 
 @pytest.fixture(autouse=True)
