@@ -1,16 +1,25 @@
+import shutil
+
 import duckdb
 import pytest
+from projects import Sandbox
 
 from liftwatch.storage import layout
 
 
-@pytest.fixture
-def stored(project):
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    project = Sandbox(tmp_path_factory.mktemp("first"))
     metrics = {"bought": {"type": "conversion", "source": "orders"}}
     project.shop(look_every=200, metrics=metrics, prior={"family": "normal", "sd": 0.3})
     project.enrol({"A": (50, 500), "B": (80, 500)})
     project.run_ok()
-    return project
+    return project.folder
+
+
+@pytest.fixture
+def stored(first_run, tmp_path):
+    return Sandbox(shutil.copytree(first_run, tmp_path / "project"))
 
 
 def tamper(path, statement):
