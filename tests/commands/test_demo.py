@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
@@ -8,7 +9,7 @@ from click.testing import CliRunner
 
 from liftwatch import Project
 from liftwatch.cli import main
-from liftwatch.demo import files
+from liftwatch.demo import files, playing
 from liftwatch.demo.playing import claim
 
 
@@ -20,15 +21,31 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    """The folder and the output of the real command, Prefect server and all."""
-    parent = tmp_path_factory.mktemp("demo")
+def play_untracked(parent):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(playing, "tracked", nullcontext)
+        patch.chdir(parent)
+        result = invoke("demo")
+    return result.exit_code, result.stderr, result.stdout
+
+
+def play_with_its_server(parent):
     done = subprocess.run(
         [sys.executable, "-m", "liftwatch", "demo"], cwd=parent, capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr) == (0, "")
-    return parent / "liftwatch-demo", done.stdout
+    return done.returncode, done.stderr, done.stdout
+
+
+@pytest.fixture(
+    scope="module",
+    params=[play_untracked, pytest.param(play_with_its_server, marks=pytest.mark.drill)],
+)
+def played(request, tmp_path_factory):
+    """The folder and the output of the command."""
+    parent = tmp_path_factory.mktemp("demo")
+    code, errors, output = request.param(parent)
+    assert (code, errors) == (0, "")
+    return parent / "liftwatch-demo", output
 
 
 def test_the_demo_makes_its_point(played):
