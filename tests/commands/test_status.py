@@ -104,9 +104,9 @@ def test_says_what_is_missing_until_the_experiment_is_concluded(project):
 
 def test_an_alert_can_outlast_its_verdict(project):
     project.shop(metrics={"bought": BOUGHT}, prior={"sd": 0.5}, rule={"max_risk": 0.01})
-    project.enrol({"A": (100, 2000), "B": (130, 2000)})
+    project.enrol({"A": (100, 2000), "B": (155, 2000)})
     project.run_ok()
-    project.enrol({"A": (30, 500), "B": (25, 500)}, name="2", start=11)
+    project.enrol({"A": (50, 500), "B": (20, 500)}, name="2", start=11)
     project.run_ok()
     text = status(project)
     assert text.startswith("e: Continue")
