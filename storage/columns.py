@@ -46,7 +46,8 @@ def number_column(name: str) -> str:
 
 def loose_id(sql_text: str) -> str:
     """SQL for an id without what an export may lose: its letter case and its leading zeros."""
-    return f"ltrim(lower({sql_text}), '0')"
+    lower = f"lower({sql_text})"
+    return f"if(prefix({sql_text}, '0'), ltrim({lower}, '0'), {lower})"  # trimming is slow
 
 
 def key_expression(source: Source) -> str:
