@@ -47,6 +47,8 @@ create or replace temp macro read_id(t) as case
     when not (contains(t, '.') or contains(t, '+') or contains(t, ',')) then t
     -- A table with a gap in a column of integers is saved with `7.0` for the id 7.
     when suffix(t, '0') and regexp_full_match(t, '-?\d+(\.0+|,00?)') then rtrim(t, '0')[:-2]
+    when contains(t, ',') and regexp_full_match(t, '[1-9]\d{0,2}(,\d{3})+(\.0+)?')
+        then replace(split_part(t, '.', 1), ',', '')
     when is_scientific(t) then if(
         keeps_all_digits(t) and scientific_value(t) % 1 = 0, scientific_value(t)::bigint::varchar, t
     )

@@ -218,6 +218,7 @@ PLACEHOLDERS = [
 FLOATS = {
     "12345671.00": "12345671",
     "100.0": "100",
+    "12,345,000": "12345000",
     "1.2345672E7": "12345672",
     "1.234567E7": "12345670",
     "1.234567300000000000e+07": "12345673",
@@ -228,7 +229,7 @@ REAL_IDS = ["007", "0", "1234e567", "12E3", "1.10", "1.25E1", "AbC", "a+b@x.org"
 
 def test_ids(store):
     read = dict.fromkeys(PLACEHOLDERS) | FLOATS | {UUID.upper(): UUID} | {i: i for i in REAL_IDS}
-    rows = "".join(f"{id},{id},A,2026-03-01,1\n" for id in read)
+    rows = "".join(f'"{id}","{id}",A,2026-03-01,1\n' for id in read)
     store.configure(id="event").write("a.csv", "event," + HEADER + rows).load()
     assert store.text("user") == store.text("event") == list(read.values())
 
