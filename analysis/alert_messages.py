@@ -5,33 +5,37 @@ from datetime import timedelta
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Design
-from liftwatch.analysis.open_look import OpenLook
+from liftwatch.analysis.movement import change_in_words, has_moved
+from liftwatch.analysis.open_look import Doubt, OpenLook
 
 _RISK_MEANS = "the drop it might cause, weighted by how likely that is"
 
 
 def verdict(design: Design, look: OpenLook, replaces: Sequence[str]) -> str:
-    """For `ship`, `keep_control`, `tie` and `invalid`."""
-    kind = look.look["verdict"]
+    """For every kind that announces a verdict."""
+    kind, reason = look.look["verdict"], look.look["reason"]
     replaced = f"This replaces alert {wording.listed(replaces)}." if replaces else None
     if kind == "invalid":
-        action = f"Do not act on these results. {look.look['reason']}"
         counts = look.arms_of(design.primary)
         sizes = [f"{arm} {wording.count(counts[arm]['n'])}" for arm in design.arms]
-        return _message(look, action, f"Units counted: {wording.listed(sizes)}.", replaced)
-    arm = look.look["verdict_arm"] if kind == "ship" else look.best_treatment(design.primary)
-    reason = look.look["reason"]
-    allowed = wording.threshold(design.rule.max_risk)
+        counted = f"Units counted: {wording.listed(sizes)}."
+        return _message(look, f"Do not act on these results. {reason}", counted, replaced)
+    arm, allowed = look.leader(design.primary), wording.threshold(design.rule.max_risk)
+    moved = [
+        name
+        for name in design.models
+        if name not in design.deciding and has_moved(design, look.treatments_of(name)[arm])
+    ]
+    orphans = look.look["orphan_share"]
     return _message(
         look,
         f"Stop, and choose on other grounds. {reason}" if kind == "tie" else reason,
-        _estimate(design, look, design.primary, arm),
-        *(
-            _estimate(design, look, name, arm)
-            for name in design.guardrails
-            if name != design.primary
-        ),
-        f"A choice's expected loss is {_RISK_MEANS}; the rule allows {allowed}.",
+        *(_estimate(design, look, name, arm) for name in (*design.deciding, *moved)),
+        None
+        if kind == "hold"
+        else f"A choice's expected loss is {_RISK_MEANS}; the rule allows {allowed}.",
+        orphans
+        and f"{wording.percent(orphans)} of the outcomes in {design.primary} matched no unit.",
         look.look["past_mismatch"],
         replaced,
     )
@@ -60,13 +64,15 @@ def retraction(
         "ship": f"ship {arm}",
         "keep_control": f"keep {arm or 'the control'}",
         "tie": "the arms are as good as equal",
+        "hold": "do not act yet",
+        "inconclusive": "time is up",
         "invalid": "do not act on the results",
         "harm": f"{arm} does harm",
     }[kind]
     if not look.look["units"]:
         why = "no unit is counted now. Check recent changes to the project file and its sources"
         return _message(look, f"Alert {id} ({claim}) no longer holds: {why}.")
-    shown = arm if arm in design.arms[1:] else look.best_treatment(design.primary)
+    shown = arm if arm in design.arms[1:] else look.leader(design.primary)
     return _message(
         look,
         f"Alert {id} ({claim}) no longer holds: {why}.",
@@ -85,29 +91,31 @@ def stale(look: OpenLook, stale_for: timedelta) -> str:
     )
 
 
+def stale_source(look: OpenLook, doubts: Sequence[Doubt]) -> str:
+    consequence = 'No new decision goes out until this is mended, or `accept` names "feed".'
+    return _message(look, " ".join(doubt.text for doubt in doubts), consequence)
+
+
 def _now(look: OpenLook) -> str:
     return f"The verdict is now {look.look['verdict']}. {look.look['reason']}"
 
 
 def _estimate(design: Design, look: OpenLook, metric: str, arm: str) -> str:
-    """In the metric's own unit where a baseline near zero leaves the lift undefined."""
     row = look.treatments_of(metric)[arm]
-    if row["shrunk_lift"] is not None:
-        what, word, columns = "Lift", wording.lift, ("lift", "low", "high")
-    else:
-        what, word, columns = "Difference", wording.difference, ("diff", "diff_low", "diff_high")
-    value, low, high = (row[f"shrunk_{column}"] for column in columns)
-    naive = row[f"naive_{columns[0]}"]
+    what = "Difference" if row["shrunk_lift"] is None else "Lift"
     direction = " (lower is better)" if design.models[metric].better == "lower" else ""
-    beside = "" if naive is None else f"; the naive figure is {word(naive)}"
-    return (
-        f"{what} of {arm} in {metric}{direction}: {word(value)} "
-        f"(95% interval {wording.interval(low, high, word)}){beside}."
-    )
+    return f"{what} of {arm} in {metric}{direction}: {change_in_words(row)}."
 
 
 def _message(look: OpenLook, headline: str, *lines: str | None) -> str:
+    """No message keeps quiet about a doubt."""
+    said = [f"{look.experiment}: {headline}", *filter(None, lines)]
+    doubts = [
+        f"{'Accepted doubt' if doubt.accepted else 'In doubt'} ({doubt.doubt}): {doubt.text}"
+        for doubt in look.doubts
+        if not any(doubt.text in line for line in said)
+    ]
     as_of = look.look["as_of"]
-    until = "" if as_of is None else f", as of {as_of:%Y-%m-%d %H:%M} {as_of.tzname() or 'UTC'}"
+    until = "" if as_of is None else f", as of {wording.moment(as_of)}"
     basis = f"Based on {wording.count(look.look['units'])} units{until}."
-    return "\n".join(filter(None, (f"{look.experiment}: {headline}", *lines, basis)))
+    return "\n".join([said[0], *doubts, *said[1:], basis])

@@ -12,13 +12,11 @@ from typing import Any
 from liftwatch.analysis import alert_messages as messages
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Design
-from liftwatch.analysis.open_look import OpenLook, Row
+from liftwatch.analysis.movement import clearly_worse
+from liftwatch.analysis.open_look import DECISIONS, OpenLook, Row
 from liftwatch.analysis.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
 
-__all__ = ["KINDS", "Draft", "OpenLook", "Standing", "review"]
-
-VERDICT_KINDS = ("ship", "keep_control", "tie", "invalid")
-KINDS = (*VERDICT_KINDS, "harm", "stale", "retracted")
+VERDICT_KINDS = (*DECISIONS, "hold", "inconclusive", "invalid")
 
 MISMATCH_CLEARED_P = 0.01
 MAX_DOUBT = 0.2
@@ -53,20 +51,36 @@ def review(
     """The new alerts in order, and the ids of standing ones that end without a word."""
     verdicts = [alert for alert in standing if alert.kind in VERDICT_KINDS]
     harms = [alert for alert in standing if alert.kind == "harm"]
-    stale = [alert.id for alert in standing if alert.kind == "stale"]
+    stale = {alert.evidence.get("source"): alert.id for alert in standing if alert.kind == "stale"}
     distrusted = any(
         alert.kind == "invalid" and not _why_ended(design, look, alert) for alert in verdicts
     )
     drafts = [] if distrusted else _review_verdict(design, look, verdicts)
     drafts += _retractions(design, look, harms)
-    if not distrusted and look.look["verdict"] not in ("invalid", "collecting"):
+    if not distrusted and look.look["verdict"] != "invalid":
         drafts += _new_harms(design, look, harms)
-    if stale_for is None:
-        return drafts, stale
-    if not stale:
-        evidence = _evidence(design, look, stale_seconds=stale_for.total_seconds())
-        drafts.append(Draft("stale", None, messages.stale(look, stale_for), evidence, (), True))
-    return drafts, []
+    silent = _silences(design, look, stale_for)
+    drafts += [draft for source, draft in silent.items() if source not in stale]
+    return drafts, [id for source, id in stale.items() if source not in silent]
+
+
+def _silences(
+    design: Design, look: OpenLook, stale_for: timedelta | None
+) -> dict[str | None, Draft]:
+    """The `stale` alerts that should stand: for each source in doubt, and None for them all."""
+    feeds = [doubt for doubt in look.holding if doubt.doubt == "feed"]
+    texts = {
+        source: messages.stale_source(look, [doubt for doubt in feeds if doubt.source == source])
+        for source in dict.fromkeys(doubt.source for doubt in feeds)
+    }
+    particulars: dict[str | None, dict[str, object]] = {key: {"source": key} for key in texts}
+    if stale_for is not None:
+        texts[None] = messages.stale(look, stale_for)
+        particulars[None] = {"stale_seconds": stale_for.total_seconds()}
+    return {
+        key: Draft("stale", None, text, _evidence(design, look, **particulars[key]), (), True)
+        for key, text in texts.items()
+    }
 
 
 def _review_verdict(design: Design, look: OpenLook, standing: Sequence[Standing]) -> list[Draft]:
@@ -83,13 +97,27 @@ def _review_verdict(design: Design, look: OpenLook, standing: Sequence[Standing]
 def _gives_way(design: Design, look: OpenLook, alert: Standing) -> bool:
     """Whether the look's verdict supersedes `alert`.
 
-    Faulty enrolment overrides any decision, and a winner overrides a tie. The other way
-    round, and between two winners, the old alert must have ended, or they would alternate.
+    Faulty enrolment overrides anything, and a winner overrides a tie. The other way round, and
+    between two winners, the old alert must have ended, or they would alternate.
     """
     kind, arm = look.look["verdict"], look.look["verdict_arm"]
-    if kind != "invalid" and (alert.kind, alert.arm) == (kind, arm):
+    if kind == "invalid":
+        return True
+    if kind == alert.kind == "hold":
+        told = _doubts_of(alert)
+        return arm != alert.arm or any((d.doubt, d.metric) not in told for d in look.holding)
+    if kind == alert.kind and (arm == alert.arm or kind == "inconclusive"):
         return False
-    return kind == "invalid" or alert.kind == "tie" or bool(_why_ended(design, look, alert))
+    if alert.kind == "inconclusive" or (alert.kind, kind) == ("hold", "inconclusive"):
+        return True
+    if alert.kind == "tie" and (kind in DECISIONS or (kind == "hold" and arm)):
+        return True
+    return bool(_why_ended(design, look, alert))
+
+
+def _doubts_of(alert: Standing) -> set[tuple[str, str | None]]:
+    doubts = alert.evidence["doubts"]
+    return {(doubt["doubt"], doubt["metric"]) for doubt in doubts if not doubt["accepted"]}
 
 
 def _retractions(design: Design, look: OpenLook, standing: Sequence[Standing]) -> list[Draft]:
@@ -109,22 +137,32 @@ def _retractions(design: Design, look: OpenLook, standing: Sequence[Standing]) -
 
 def _new_harms(design: Design, look: OpenLook, standing: Sequence[Standing]) -> Iterator[Draft]:
     known = {(_harmed_metric(design, alert), alert.arm) for alert in standing}
-    for metric in _watched_for_harm(design):
+    verdict = look.look["verdict"]
+    # `keep_control` names the other metrics itself, and speaks for a lone treatment's primary one.
+    watched = [] if verdict == "keep_control" else design.watched
+    for metric in [*_tolerated_risks(design), *watched] if verdict != "collecting" else []:
         for arm, row in look.treatments_of(metric).items():
             if (metric, arm) not in known and _harms(design, row):
                 message = messages.harm(design, look, metric, arm)
                 yield Draft("harm", arm, message, _evidence(design, look, metric=metric), (), True)
 
 
-def _watched_for_harm(design: Design) -> dict[str, float]:
-    """Each metric with its tolerated risk. With one treatment, `keep_control` speaks instead."""
+def _tolerated_risks(design: Design) -> dict[str, float]:
     return {**design.guardrails, **({design.primary: 0.0} if len(design.arms) > 2 else {})}
 
 
 def _harms(design: Design, row: Row, margin: float = 1) -> bool:
-    tolerated = margin * _watched_for_harm(design)[row["metric"]]
+    if row["metric"] in design.watched:
+        return clearly_worse(design, row)
+    tolerated = margin * _tolerated_risks(design)[row["metric"]]
     prob = row["shrunk_prob"]
-    return prob is not None and prob <= _doubt(design) and row["shrunk_risk"] > tolerated
+    is_likely = prob is not None and (prob <= _doubt(design) or clearly_worse(design, row))
+    return is_likely and _risk(row) > tolerated
+
+
+def _risk(row: Row) -> float:
+    """As a guardrail is judged."""
+    return float(max(row["shrunk_risk"] or 0, row["conjugate_risk"] or 0))
 
 
 def _doubt(design: Design) -> float:
@@ -139,12 +177,22 @@ def _why_ended(design: Design, look: OpenLook, alert: Standing) -> str | None:
     """What has clearly moved away from a standing alert, or None while it holds."""
     if alert.kind == "invalid":
         return _why_valid(look, alert)
+    if alert.kind == "inconclusive":
+        return (
+            "it has more time now" if look.look["verdict"] in ("continue", "collecting") else None
+        )
+    if alert.kind == "hold":
+        return _why_not_held(design, look, alert)
     if alert.kind in ("ship", "harm") and alert.arm not in design.arms[1:]:
         return f"{alert.arm} is no longer a treatment of this experiment"
     if alert.kind == "keep_control" and alert.arm not in (None, design.arms[0]):
         return f"{alert.arm} is no longer the control"
     if alert.kind == "harm":
         return _why_harmless(design, look, _harmed_metric(design, alert), str(alert.arm))
+    # Rows that stop arriving take nothing from those that the decision rested on.
+    for doubt in look.holding:
+        if doubt.doubt != "feed" and (doubt.doubt != "harm" or alert.kind == "ship"):
+            return "it is now in doubt"
     if any(row["regret"] is None for row in look.arms_of(design.primary).values()):
         return f"{design.primary} has no estimate now"
     if alert.kind == "ship":
@@ -165,13 +213,25 @@ def _why_valid(look: OpenLook, alert: Standing) -> str | None:
     return f"only {wording.percent(look.several_arms_share)} of the units are now in several arms"
 
 
+def _why_not_held(design: Design, look: OpenLook, alert: Standing) -> str | None:
+    harmed = [metric for doubt, metric in _doubts_of(alert) if doubt == "harm"]
+    lingers = "harm" not in design.accepted and any(
+        row["arm"] == alert.arm == look.leader(design.primary)
+        and row["metric"] in set(harmed) & set(design.watched)
+        and clearly_worse(design, row, margin=3)
+        for row in look.trajectory
+    )
+    return None if look.holding or lingers else "nothing is in doubt now"
+
+
 def _why_harmless(design: Design, look: OpenLook, metric: str, arm: str) -> str | None:
-    if metric not in _watched_for_harm(design):
+    if metric not in (*_tolerated_risks(design), *design.watched):
         return f"{metric} is no longer watched for harm"
-    prob = look.treatments_of(metric)[arm]["shrunk_prob"]
+    row = look.treatments_of(metric)[arm]
+    prob = row["shrunk_prob"]
     if prob is None:
         return f"{metric} has no estimate now"
-    if prob > 2 * _doubt(design):
+    if prob > 2 * _doubt(design) and not clearly_worse(design, row, margin=3):
         return f"{arm} now has a chance of {wording.chance(prob)} to be better on {metric}"
     return None
 
@@ -195,7 +255,7 @@ def _why_not_ship(design: Design, look: OpenLook, arm: str) -> str | None:
 def _held_back(design: Design, look: OpenLook, arm: str) -> bool:
     """A best arm that a guardrail blocks is no reason to give up the second best."""
     return any(
-        row["arm"] == arm and row["metric"] == metric and (row["shrunk_risk"] or 0) > tolerated
+        row["arm"] == arm and row["metric"] == metric and _risk(row) > tolerated
         for metric, tolerated in design.guardrails.items()
         for row in look.trajectory
     )
@@ -212,7 +272,7 @@ def _why_not_keep(design: Design, look: OpenLook) -> str | None:
 
 
 def _why_no_tie(design: Design, look: OpenLook) -> str | None:
-    for arm in (design.arms[0], look.best_treatment(design.primary)):
+    for arm in (design.arms[0], look.leader(design.primary)):
         regret = look.arms_of(design.primary)[arm]["regret"]
         if regret > design.rule.max_risk:
             return f"the expected loss of choosing {arm} has risen to {wording.risk(regret)}"
@@ -227,6 +287,7 @@ def _evidence(design: Design, look: OpenLook, **particulars: object) -> dict[str
         "metric": design.primary,
         "rule": _json_safe(asdict(design.rule)),
         "guardrails": dict(design.guardrails),
+        "doubts": [doubt._asdict() for doubt in look.doubts],
         "arms": [_json_safe(row) for row in look.arms],
         "trajectory": [_json_safe(row) for row in look.trajectory],
         **particulars,

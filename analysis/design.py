@@ -54,3 +54,16 @@ class Design:
     primary: str
     guardrails: Mapping[str, float]
     rule: Rule = Rule()
+    excused: tuple[str, ...] = ()
+    """The metrics on which even clear harm holds nothing back."""
+    accepted: tuple[str, ...] = ()
+    """The doubts that do not."""
+
+    @property
+    def deciding(self) -> list[str]:
+        return list(dict.fromkeys((self.primary, *self.guardrails)))
+
+    @property
+    def watched(self) -> list[str]:
+        """The metrics that guard only against clear harm."""
+        return [name for name in self.models if name not in (*self.deciding, *self.excused)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Row = Mapping[str, Any]
 
@@ -12,17 +12,36 @@ AlertKind = Literal[
 DoubtName = Literal["feed", "harm", "split", "lopsided", "unmatched", "impossible", "ambiguous"]
 
 
+DECISIONS = ("ship", "keep_control", "tie")
+
+
+class Doubt(NamedTuple):
+    """A row of `doubts`."""
+
+    doubt: DoubtName
+    metric: str | None
+    source: str | None
+    accepted: bool
+    text: str
+
+
 @dataclass(frozen=True)
 class OpenLook:
     """Rows of `looks`, `arms` and `trajectory`.
 
-    `look` also has `as_of`, `in_several_arms` (a count) and `past_mismatch` (a sentence or None).
+    For alerts, `look` also has `as_of`, `in_several_arms` (a count), `past_mismatch` (a sentence
+    or None) and `orphan_share` (of the primary metric's outcomes, or None).
     """
 
     experiment: str
     look: Row
     arms: Sequence[Row]
     trajectory: Sequence[Row]
+    doubts: Sequence[Doubt] = ()
+
+    @property
+    def holding(self) -> list[Doubt]:
+        return [doubt for doubt in self.doubts if not doubt.accepted]
 
     @property
     def several_arms_share(self) -> float:
@@ -35,7 +54,9 @@ class OpenLook:
     def treatments_of(self, metric: str) -> dict[str, Row]:
         return {row["arm"]: row for row in self.trajectory if row["metric"] == metric}
 
-    def best_treatment(self, metric: str) -> str:
-        """The one of least regret; the first where none has any."""
-        arms = self.arms_of(metric)
-        return min(self.treatments_of(metric), key=lambda arm: arms[arm]["regret"] or 0)
+    def leader(self, metric: str) -> str:
+        """The treatment that the verdict names, or else the first of those with least regret."""
+        arms, named = self.arms_of(metric), self.look["verdict_arm"]
+        return min(
+            self.treatments_of(metric), key=lambda arm: (arm != named, arms[arm]["regret"] or 0)
+        )

@@ -5,6 +5,7 @@ Shares and lifts come in as fractions. None and NaN come out as a dash. No numpy
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import wraps
 
 MISSING = "–"
@@ -114,6 +115,10 @@ def with_interval(
     """+15.4% (+4.3% to +26.8%), or the value alone where it has no interval."""
     ends = interval(low, high, word)
     return word(value) if ends == MISSING else f"{word(value)} ({ends})"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
 
 
 def listed(items: Sequence[str]) -> str:

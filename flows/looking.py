@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from liftwatch.analysis.doubts.review import review
 from liftwatch.analysis.outlook import outlook
 from liftwatch.analysis.trajectory import analyse
 from liftwatch.storage import differences, layout, notes, registry
 from liftwatch.storage import experiment_state as state
 from liftwatch.storage.database import Connection, transaction
+from liftwatch.storage.facts import days_to_end, gather_facts, with_ending
 
 
 def update_own_file(folder: Path, name: str, rebuild: bool) -> str:
@@ -24,10 +26,19 @@ def bring_up_to_date(con: Connection, target: registry.Target, *, rebuild: bool)
     with transaction(con):
         if counted:
             state.save_totals(con, counted)
-        looks = state.looks_from(con, definition, first_look)
+        looks = with_ending(con, target, state.looks_from(con, definition, first_look))
         tables = analyse(design, looks.enrolment, looks.totals, first_look)
         state.save_analysis(con, definition, tables, first_look)
-        now = looks.open_look()
-        state.save_summary(con, target, outlook(design, now.enrolment, now.totals))
-        notes.save_notes(con, definition)
+        facts = gather_facts(con, target, looks.open_look(), tables)
+        found = review(facts)
+        state.save_doubts(con, found.doubts, found.hold)
+        ahead = outlook(
+            design,
+            facts.enrolment,
+            facts.totals,
+            units_a_day=facts.recent_pace,
+            days_to_end=days_to_end(con, target),
+        )
+        state.save_summary(con, target, counted, ahead)
+        notes.save_notes(con, definition, found.notes)
     return differences.describe(con, first_look)

@@ -70,7 +70,8 @@ def _record(
         if news["open_look"] != entry["open_look"]:
             ledger.add_history(con, intake.run, name, look.look["look"])
         design = Definition.from_text(name, summary["definition"]).experiment.design
-        silence = stale_for(entry | news, Definition.from_text(name, entry["definition"]), now)
+        latest = Definition.from_text(name, entry["definition"])
+        silence = stale_for(entry | news, latest, standing, now)
         drafts, ended = review(design, look, standing, silence)
         ledger.end_alerts(con, ended)
         for draft in drafts:

@@ -1,16 +1,21 @@
 """When an experiment has gone too long without rows: the one alert that runs on the clock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from liftwatch.analysis.alerts import VERDICT_KINDS, Standing
 from liftwatch.storage import ledger, registry
 from liftwatch.storage.database import Connection, Row
 from liftwatch.storage.definition import Definition
 
 
-def stale_for(entry: Row, definition: Definition, now: datetime) -> timedelta | None:
+def stale_for(
+    entry: Row, definition: Definition, standing: Sequence[Standing], now: datetime
+) -> timedelta | None:
+    """After `end` silence is in order, unless the rows stopped too early for any verdict."""
     start, end = definition.span
-    if entry["what_if_of"] or (end and now > end):
+    has_verdict = any(alert.kind in VERDICT_KINDS for alert in standing)
+    if entry["what_if_of"] or (end and now > end and has_verdict):
         return None
     silence: timedelta = now - max(entry["last_rows_at"], start or datetime.min)
     return silence if silence >= definition.experiment.stale_after else None
@@ -22,6 +27,7 @@ def turning(con: Connection, definitions: Iterable[Definition], now: datetime) -
     return [
         definition.name
         for definition in definitions
-        if (stale_for(entries[definition.name], definition, now) is not None)
-        != any(alert.kind == "stale" for alert in standing.get(definition.name, []))
+        for alerts in [standing.get(definition.name, [])]
+        if (stale_for(entries[definition.name], definition, alerts, now) is not None)
+        != any("stale_seconds" in alert.evidence for alert in alerts)
     ]

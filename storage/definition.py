@@ -12,11 +12,11 @@ from liftwatch.storage.consistency import enrolment_span
 from liftwatch.storage.settings import Experiment, Settings, Source
 
 # Raise one when a release counts, or estimates, differently: stored looks are then redone.
-_COUNTING_METHOD = 1
-_ANALYSIS_METHOD = 1
+_COUNTING_METHOD = 2
+_ANALYSIS_METHOD = 2
 
 _COUNTED_BY = {
-    **dict.fromkeys(["source", "where", "arms", "look_every", "start", "end"], True),
+    **dict.fromkeys(["source", "where", "arms", "split", "look_every", "start", "end"], True),
     "metrics": {
         "__all__": {"type", "source", "value", "where", "window", "cap", "squares", "converters"}
     },
@@ -69,7 +69,8 @@ class Definition:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the settings that change any result."""
-        return _digest(_ANALYSIS_METHOD, self.counting_fingerprint, self.experiment.design)
+        per = [metric.per for metric in self.experiment.metrics.values()]
+        return _digest(_ANALYSIS_METHOD, self.counting_fingerprint, self.experiment.design, per)
 
 
 def _digest(*parts: object) -> str:

@@ -1,17 +1,19 @@
 """One experiment's own file: its looks, and what they were made from."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import duckdb
 
+from liftwatch.analysis.open_look import Doubt
 from liftwatch.analysis.outlook import Outlook
 from liftwatch.analysis.trajectory import Tables
 from liftwatch.storage import layout
 from liftwatch.storage.counting.count import Counted, count
+from liftwatch.storage.counting.tally import summed
 from liftwatch.storage.database import (
     SMALL_BLOCKS,
     Connection,
@@ -21,6 +23,7 @@ from liftwatch.storage.database import (
     insert,
     rows,
     run,
+    scalar,
 )
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.registry import Target
@@ -55,12 +58,15 @@ def recount(con: Connection, target: Target, *, rebuild: bool) -> Counted | None
             if batches == target.batches:
                 return None
             seen = batches if target.can_continue_from(batches) else None
-    return count(con, target.definition, target.batches, target.latest_time, seen)
+    return count(con, target.definition, target.batches, seen)
 
 
 def save_totals(con: Connection, counted: Counted) -> None:
     for table in ("enrolment", "totals"):
         _replace_from(con, table, f"new_{table}", counted.first_look)
+    if counted.first_look == 1:
+        run(con, "delete from tally")
+    run(con, f"insert into tally by name {summed('new_tally')}")
     run(con, "delete from largest; insert into largest from new_largest; delete from fates")
     columns = ("metric", "source", "reason", "label", "rows")
     fates = [
@@ -100,7 +106,18 @@ def save_analysis(con: Connection, definition: Definition, tables: Tables, first
         )
 
 
-def save_summary(con: Connection, target: Target, outlook: Outlook) -> None:
+def save_doubts(con: Connection, doubts: Sequence[Doubt], hold: str | None) -> None:
+    """`hold` is the reason why the open look's decision is held, if it is."""
+    run(con, "delete from doubts")
+    insert(con, "doubts", [doubt._asdict() for doubt in doubts])
+    if hold:
+        open_look = "look = (select max(look) from looks)"
+        run(con, f"update looks set verdict = 'hold', reason = ? where {open_look}", [hold])
+
+
+def save_summary(
+    con: Connection, target: Target, counted: Counted | None, outlook: Outlook
+) -> None:
     definition = target.definition
     design = definition.experiment.design
     summary: Mapping[str, object] = {
@@ -109,10 +126,12 @@ def save_summary(con: Connection, target: Target, outlook: Outlook) -> None:
         "fingerprint": definition.fingerprint,
         "definition": definition.text,
         "batches": json.dumps(target.batches),
+        "circumstances": json.dumps(target.circumstances),
+        "clock": counted.clock.text if counted else scalar(con, "select clock from summary"),
         "control": design.arms[0],
         "arms": list(design.arms),
         "primary_metric": design.primary,
-        **{key: value for key, value in asdict(outlook).items() if key != "verdict_in_time"},
+        **asdict(outlook),
     }
     run(con, "delete from summary")
     insert(con, "summary", [summary])

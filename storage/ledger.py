@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from liftwatch.analysis.alerts import Draft, Standing
-from liftwatch.analysis.open_look import OpenLook
+from liftwatch.analysis.open_look import Doubt, OpenLook
 from liftwatch.storage import layout
 from liftwatch.storage.database import (
     Connection,
@@ -74,7 +74,12 @@ def open_look(con: Connection, name: str) -> OpenLook:
         """
         select looks.* exclude (written), as_of, in_several_arms,
             (select detail from experiment.notes where reason = 'sample_ratio_mismatch')
-                as past_mismatch
+                as past_mismatch,
+            (
+                select sum(rows) filter (reason = 'orphan') / sum(rows)
+                from experiment.fates join experiment.summary on metric = primary_metric
+                where reason in ('orphan', 'counted', 'before_exposure') or reason like 'after_%'
+            ) as orphan_share
         from experiment.looks join experiment.enrolment using (look) where not closed
         """,
     )
@@ -82,7 +87,8 @@ def open_look(con: Connection, name: str) -> OpenLook:
         rows(con, f"from experiment.{table} where look = {look['look']}")
         for table in ("arms", "trajectory")
     )
-    return OpenLook(name, look, arms, trajectory)
+    doubts = [Doubt(*row) for row in run(con, "from experiment.doubts order by rowid")]
+    return OpenLook(name, look, arms, trajectory, doubts)
 
 
 def open_look_digest(con: Connection) -> str:
@@ -92,10 +98,11 @@ def open_look_digest(con: Connection) -> str:
             con,
             """
             select md5(list(
-                (fingerprint, look, as_of, since, enrolled, in_several_arms, totals)
+                (fingerprint, look, as_of, since, enrolled, in_several_arms, totals, looks.reason)
                 order by metric, arm
             )::varchar)
-            from experiment.totals join experiment.enrolment using (look), experiment.summary
+            from experiment.totals join experiment.enrolment using (look)
+            join experiment.looks using (look), experiment.summary
             where not closed
             """,
         )
@@ -140,7 +147,7 @@ def raise_alert(
     audiences: Mapping[str, Channel],
     now: datetime,
 ) -> None:
-    """Stores the alert, and queues it for each channel that wants it."""
+    """Stores the alert, and queues it for each channel that wants it or got one that it ends."""
     name = look.experiment
     sequence = scalar(con, "select count(*) + 1 from store.alerts where experiment = ?", [name])
     alert = {
@@ -160,13 +167,20 @@ def raise_alert(
     if draft.stands:
         insert(con, "store.standing", [{"id": alert["id"]}])
     position = scalar(con, "select count(*) from store.alerts")
+    told = run(
+        con, "select channel from store.deliveries where alert in ?::varchar[]", [draft.ends]
+    )
     queued = [
         {"alert": alert["id"], "channel": channel_name, "position": position}
         for channel_name, channel in audiences.items()
-        if (channel.experiments is None or name in channel.experiments)
-        and (channel.kinds is None or draft.kind in channel.kinds)
+        if (channel_name,) in told
+        or (name in (channel.experiments or [name]) and _wants(channel, draft.kind))
     ]
     insert(con, "store.deliveries", queued)
+
+
+def _wants(channel: Channel, kind: str) -> bool:
+    return channel.kinds is None or kind in channel.kinds
 
 
 def alert_body(alert: Row) -> Row:

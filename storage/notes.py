@@ -1,6 +1,9 @@
 """What `health` says of an experiment beyond the fates of its rows."""
 
+from collections.abc import Sequence
+
 from liftwatch.analysis import wording
+from liftwatch.analysis.open_look import Doubt
 from liftwatch.analysis.validity import MISMATCH_P
 from liftwatch.storage.database import Connection, Row, insert, rows, run
 from liftwatch.storage.definition import Definition
@@ -8,14 +11,15 @@ from liftwatch.storage.definition import Definition
 _PERIODS_NAMED = 3
 
 
-def save_notes(con: Connection, definition: Definition) -> None:
+def save_notes(con: Connection, definition: Definition, doubts: Sequence[Doubt]) -> None:
+    """`doubts` are those about metrics that do not decide."""
     notes = [
         *_nothing_matches(con),
         *_several_arms(con),
         *_past_mismatch(con, definition),
         *_pending(con, definition),
         *_large_units(con, definition),
-        *(_odd_totals if definition.exposures.count else _lagging_sources)(con, definition),
+        *(_note(doubt.doubt, doubt.text, metric=doubt.metric) for doubt in doubts),
     ]
     run(con, "delete from notes")
     insert(con, "notes", notes)
@@ -40,7 +44,7 @@ def _nothing_matches(con: Connection) -> list[Row]:
 
 
 def _several_arms(con: Connection) -> list[Row]:
-    detail = "seen in more than one arm, and left out of every metric from then on"
+    detail = "seen in more than one arm, and counted in the first"
     found = run(
         con, "select in_several_arms from enrolment where not closed and in_several_arms > 0"
     )
@@ -81,7 +85,7 @@ def _pending(con: Connection, definition: Definition) -> list[Row]:
     found = run(
         con,
         """
-        select metric, (any_value(list_sum(enrolled) - in_several_arms) - sum(n))::bigint as pending
+        select metric, (any_value(list_sum(enrolled)) - sum(n))::bigint as pending
         from totals join enrolment using (look) where not closed group by metric having pending > 0
         """,
     )
@@ -90,61 +94,6 @@ def _pending(con: Connection, definition: Definition) -> list[Row]:
         for metric, units in found
         if definition.experiment.metrics[metric].window
     ]
-
-
-def _lagging_sources(con: Connection, definition: Definition) -> list[Row]:
-    """Outcomes that end a day before enrolment does, where 20 more converters were due."""
-    notes = []
-    for name, metric in definition.experiment.metrics.items():
-        source = definition.experiment.source_of(metric)
-        for row in rows(
-            con,
-            """
-            with units as (select look, closed, as_of, list_sum(enrolled) as units from enrolment)
-            select latest_time, max(units) - min(units) as since, min(units) as before,
-                (select sum(converters) from totals join units using (look)
-                    where metric = $metric and not closed) as converters
-            from units join store.sources on as_of > latest_time + interval 1 day
-            where source = $source group by latest_time having since * converters > 20 * before
-            """,
-            {"metric": name, "source": source},
-        ):
-            detail = (
-                f'Source "{source}" ends on {row["latest_time"]:%Y-%m-%d}, and over '
-                f"{row['since']:,} units have enrolled since. Check that its files still arrive."
-            )
-            notes.append(_note("lagging_source", detail, metric=name))
-    return notes
-
-
-def _odd_totals(con: Connection, definition: Definition) -> list[Row]:
-    notes = []
-    for row in rows(
-        con,
-        """
-        select metric, count_if(units < 0) > greatest(2, count(*) / 4) as falls,
-            min(as_of) filter (converters > units) as too_many
-        from (
-            select metric, as_of, n - lag(n) over earlier as units,
-                converters - lag(converters) over earlier as converters
-            from totals join enrolment using (look) where closed
-            window earlier as (partition by metric, arm order by look)
-        )
-        group by metric order by metric
-        """,
-    ):
-        metric = definition.experiment.metrics[row["metric"]]
-        if row["falls"]:
-            detail = "The counts often fall, as running totals should not. Check `cumulative`."
-        elif (
-            row["too_many"]
-            and not definition.sources[definition.experiment.source_of(metric)].cumulative
-        ):
-            detail = f"The row of {row['too_many']:%Y-%m-%d} has more converters than units."
-        else:
-            continue
-        notes.append(_note("odd_totals", detail, metric=row["metric"]))
-    return notes
 
 
 def _large_units(con: Connection, definition: Definition) -> list[Row]:

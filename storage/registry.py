@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from liftwatch.storage.definition import Definition
 
 Overrides = dict[str, Any]
 
+_LAST_ROWS_DUE = timedelta(days=3)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -22,15 +24,13 @@ class Target:
     definition: Definition
     store: str
     sources: Mapping[str, Row]
+    circumstances: Mapping[str, Any]
+    """What bears on the open look beside the rows. `files` has a list of fact, source, number of
+    files and first problem; `overdue` says that by now all rows up to `end` should be here."""
 
     @property
     def batches(self) -> dict[str, int]:
         return {name: self.sources[name]["batch"] for name in self.definition.sources}
-
-    @property
-    def latest_time(self) -> datetime | None:
-        times = (self.sources[name]["latest_time"] for name in self.definition.sources)
-        return max(filter(None, times), default=None)
 
     @property
     def counted_as(self) -> str:
@@ -38,7 +38,8 @@ class Target:
 
     @property
     def stamp(self) -> str:
-        return json.dumps([self.store, self.definition.fingerprint, self.batches], sort_keys=True)
+        parts = [self.store, self.definition.fingerprint, self.batches, self.circumstances]
+        return json.dumps(parts, sort_keys=True)
 
     def can_continue_from(self, seen: Mapping[str, int]) -> bool:
         return all(
@@ -50,7 +51,37 @@ class Target:
 def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
     store = scalar(con, "select id from store.identity")
     sources = {row["source"]: row for row in rows(con, "from store.sources")}
-    return [Target(definition, store, sources) for definition in definitions]
+    now = scalar(con, "select arg_max(started_at, run) from store.runs")
+    troubles = run(
+        con,
+        """
+        select if(status = 'refused', 'refused_file', 'stray_file'), source, count(*),
+            arg_min(problem, path)
+        from store.files where status in ('refused', 'loaded') and problem is not null group by all
+        union all
+        select 'no_file', source, 1, null from store.sources
+        anti join (from store.files where status in ('refused', 'loaded')) using (source)
+        order by all
+        """,
+    )
+    return [
+        Target(
+            definition,
+            store,
+            sources,
+            {
+                "files": [list(row) for row in troubles if row[1] in definition.sources],
+                "overdue": _is_overdue(definition, now),
+            },
+        )
+        for definition in definitions
+    ]
+
+
+def _is_overdue(definition: Definition, now: datetime) -> bool:
+    _, end = definition.span
+    windows = [metric.window or timedelta(0) for metric in definition.experiment.metrics.values()]
+    return end is not None and now - end > max(windows) + _LAST_ROWS_DUE
 
 
 def entries(con: Connection) -> dict[str, Row]:
@@ -72,15 +103,12 @@ def target_of(con: Connection, name: str) -> Target:
 def target_as_stored(con: Connection, name: str) -> Target | None:
     """What the attached experiment's looks were made from; None if those rows are gone."""
     [summary] = rows(con, "from experiment.summary")
-    as_of = scalar(con, "select as_of from experiment.enrolment where not closed")
     batches = json.loads(summary["batches"])
     [now] = targets(con, [Definition.from_text(name, summary["definition"])])
     if now.counted_as != summary["counted_as"] or not now.can_continue_from(batches):
         return None
-    if now.batches == batches:
-        return now
-    then = {source: {"batch": batch, "latest_time": as_of} for source, batch in batches.items()}
-    return Target(now.definition, now.store, then)
+    then = {source: {"batch": batch} for source, batch in batches.items()}
+    return Target(now.definition, now.store, then, json.loads(summary["circumstances"]))
 
 
 def what_ifs(con: Connection) -> dict[str, Overrides]:

@@ -155,6 +155,7 @@ class Rule(Table):
     min_units: int = _key("Units needed in each arm.", analysis.Rule.min_units, ge=0)
     min_converters: int = _key("Converters needed in all.", analysis.Rule.min_converters, ge=0)
     min_duration: Duration = _key("Time needed for `ship` or `tie`.", analysis.Rule.min_duration)
+    max_duration: Span = _key("Time after which it is `inconclusive`.", analysis.Rule.max_duration)
 
 
 class Experiment(Table):
@@ -192,6 +193,8 @@ class Experiment(Table):
             primary=self.primary or next(iter(self.metrics)),
             guardrails={name: m.guardrail for name, m in self.metrics.items() if m.guardrail},
             rule=analysis.Rule(**dict(self.rule)),
+            excused=tuple(name for name, m in self.metrics.items() if m.guardrail is False),
+            accepted=tuple(sorted(set(self.accept))),
         )
 
     def _model(self, metric: Metric) -> analysis.Model:

@@ -18,11 +18,12 @@ class StoredLooks:
     totals: dict[str, Totals]
 
     def open_look(self) -> "StoredLooks":
-        last, elapsed = np.s_[-1:], self.enrolment.elapsed
+        last, elapsed, ended = np.s_[-1:], self.enrolment.elapsed, self.enrolment.ended
         enrolment = Enrolment(
             self.enrolment.units[last],
             self.enrolment.in_several_arms[last],
             None if elapsed is None else elapsed[last],
+            None if ended is None else ended[last],
         )
         return StoredLooks(enrolment, {name: totals[last] for name, totals in self.totals.items()})
 
@@ -35,7 +36,8 @@ def read_looks(
     looks = frame(
         f"""
         select enrolled::double[{arms}] as units, in_several_arms::double as in_several_arms,
-            coalesce(epoch(as_of - since), 0) as elapsed
+            -- A stray exposure can close a look that lies past the open one.
+            greatest(epoch(least(as_of, arg_max(as_of, look) over ()) - since), 0) as elapsed
         from {enrolment} order by look
         """
     )

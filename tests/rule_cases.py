@@ -52,5 +52,6 @@ def open_look(primary, *, past_mismatch=None, **settings):
         "as_of": datetime(2026, 3, 9, 14, 30, tzinfo=UTC),
         "in_several_arms": int(enrolment.in_several_arms[0]),
         "past_mismatch": past_mismatch,
+        "orphan_share": None,
     }
     return design, OpenLook("checkout", look, tables.arms.to_dicts(), tables.trajectory.to_dicts())

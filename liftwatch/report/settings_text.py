@@ -13,7 +13,7 @@ from liftwatch.storage.results.overview import Overview
 
 def settings(overview: Overview) -> list[tuple[str, str]]:
     """Labels, each with its keys as the project file spells them."""
-    design, rule = overview.design, overview.design.rule
+    design = overview.design
     written = json.loads(overview.experiment["settings"])
     experiment = overview.definition.experiment
     shares = zip(design.arms, map(wording.percent, design.shares), strict=True)
@@ -22,7 +22,10 @@ def settings(overview: Overview) -> list[tuple[str, str]]:
         for key in ("source", "where", "start", "end")
         if key in written["experiment"]
     }
-    thresholds = {**dict(experiment.rule), "min_duration": _duration(rule.min_duration)}
+    thresholds = {
+        key: _duration(value) if isinstance(value, timedelta) else value
+        for key, value in experiment.rule
+    }
     return [
         ("Arms", ", ".join(f"{arm} {share}" for arm, share in shares)),
         ("Enrolment", _keys(enrolment | {"look_every": experiment.look_every})),

@@ -28,8 +28,23 @@ class Notice:
 
 def notices(overview: Overview) -> list[Notice]:
     """The warnings first."""
-    found = [*_of_the_experiment(overview), *_of_health(overview), *_of_deliveries(overview)]
+    doubts = [
+        Notice(row["doubt"], "Accepted: " * row["accepted"] + row["text"])
+        for row in overview.doubts
+    ]
+    found = [
+        *doubts,
+        *_of_the_experiment(overview),
+        *_of_health(overview),
+        *_of_deliveries(overview),
+    ]
     return sorted(found, key=lambda notice: not notice.is_warning)
+
+
+def beside_the_reason(overview: Overview) -> list[Notice]:
+    """The reason for a `hold` gives its doubts already."""
+    reason = overview.experiment["reason"] or ""
+    return [notice for notice in notices(overview) if notice.text not in reason]
 
 
 def warnings(overview: Overview) -> list[Notice]:
@@ -56,6 +71,8 @@ def _of_health(overview: Overview) -> Iterator[Notice]:
     alike: dict[tuple[object, ...], list[Row]] = {}
     for row in overview.health:
         is_note = row["rows"] is None
+        if any(row["detail"] in doubt["text"] for doubt in overview.doubts if is_note):
+            continue
         if is_note or row["reason"] not in _ORDINARY or _leaves_nothing(overview, row):
             key = tuple(row[column] for column in ("source", "reason", "rows", "units", "detail"))
             alike.setdefault(key, []).append(row)

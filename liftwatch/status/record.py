@@ -14,6 +14,7 @@ def record(overview: Overview) -> dict[str, Any]:
         **_without(overview.experiment, "settings"),
         "standing_alerts": [_without(alert, "standing") for alert in overview.standing_alerts],
         "metrics": [_metric(overview, metric) for metric in overview.metrics],
+        "doubts": overview.doubts,
         "warnings": [_without(asdict(warning), "is_warning") for warning in warnings(overview)],
         "health": overview.health,
         "last_run_at": overview.last_run_at,

@@ -14,7 +14,14 @@ from liftwatch.terminal import plain, table
 
 MOST_IN_BRIEF = 6
 
-_COLOURS = {"ship": "green", "keep_control": "blue", "tie": "cyan", "invalid": "red", None: "red"}
+_COLOURS = {
+    "ship": "green",
+    "keep_control": "blue",
+    "tie": "cyan",
+    "hold": "yellow",
+    "invalid": "red",
+    None: "red",
+}
 _WIDEST = 100
 _MARGIN = len("  Outlook  ")
 
@@ -23,7 +30,7 @@ def status_text(overviews: Sequence[Overview]) -> str:
     if not overviews:
         return "There is no experiment yet. Add one to liftwatch.toml, then `liftwatch run`."
     last_run_at = overviews[0].last_run_at
-    footer = [f"Last run {words.moment(last_run_at)}."] if last_run_at else []
+    footer = [f"Last run {wording.moment(last_run_at)}."] if last_run_at else []
     if len(overviews) == 1:
         [overview] = overviews
         metrics = overview.metrics if overview.has_data else []
@@ -46,7 +53,7 @@ def _brief(overview: Overview) -> str:
         lines.append(_line("Outlook", " ".join(outlook)))
     for alert in overview.standing_alerts:
         lines.append(_line("Alert", words.standing_alert(overview, alert), "magenta"))
-    return "\n".join([*lines, *map(_notice, health.notices(overview))])
+    return "\n".join([*lines, *map(_notice, health.beside_the_reason(overview))])
 
 
 def _headline(overview: Overview) -> str:
@@ -147,13 +154,13 @@ def _needing_attention(overviews: Sequence[Overview]) -> Iterator[str]:
     names: dict[str, list[str]] = {}
     for overview in overviews:
         lines = [_line("Why", words.reason(overview))] * (
-            overview.experiment["verdict"] == "invalid"
+            overview.experiment["verdict"] in ("invalid", "hold")
         )
         lines += [
             _line("Alert", words.standing_alert(overview, alert), "magenta")
             for alert in words.other_alerts(overview)
         ]
-        lines += map(_notice, health.warnings(overview))
+        lines += (_notice(n) for n in health.beside_the_reason(overview) if n.is_warning)
         for line in lines:
             names.setdefault(line, []).append(plain(overview.name))
     shared: dict[str, list[str]] = {}

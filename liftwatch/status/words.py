@@ -1,7 +1,6 @@
 """An experiment's verdict, outlook and estimates in words, for the terminal and the report."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 from liftwatch.analysis import wording
 from liftwatch.storage.database import Row
@@ -11,6 +10,8 @@ _KINDS = {
     "ship": "Ship {arm}",
     "keep_control": "Keep {control}",
     "tie": "Tie",
+    "hold": "Hold",
+    "inconclusive": "Inconclusive",
     "continue": "Continue",
     "collecting": "Collecting",
     "invalid": "Invalid",
@@ -76,10 +77,6 @@ def counted(number: int, noun: str) -> str:
     return f"{wording.count(number)} {noun}{'s' * (number != 1)}"
 
 
-def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M} UTC"
-
-
 def verdict(overview: Overview) -> str:
     row = overview.experiment
     return _KINDS[row["verdict"]].format(arm=row["verdict_arm"], control=row["control"])
@@ -102,7 +99,7 @@ def marks(overview: Overview) -> list[str]:
 def basis(overview: Overview) -> str:
     row = overview.experiment
     size = f"{counted(row['units'], 'unit')} in {counted(overview.leader['look'], 'look')}"
-    return f"{size}, as of {moment(row['as_of'])}" if row["as_of"] else size
+    return f"{size}, as of {wording.moment(row['as_of'])}" if row["as_of"] else size
 
 
 def direction(overview: Overview, metric: str) -> str:
@@ -118,6 +115,8 @@ def role(overview: Overview, metric: str) -> str:
         parts.append("decides the verdict")
     if metric in design.guardrails:
         parts.append(f"guardrail: risk up to {wording.threshold(design.guardrails[metric])}")
+    if metric in design.excused:
+        parts.append("no guardrail")
     if design.models[metric].better == "lower":
         parts.append("lower is better")
     return ", ".join(parts)
@@ -142,7 +141,9 @@ def standing_alert(overview: Overview, alert: Row) -> str:
     if alert["kind"] in ("harm", "stale"):
         return f"{alert_lines(overview, alert)[0]} ({since})"
     sentence = f"{alert_title(alert)} ({since})."
-    if alert in other_alerts(overview):
+    if alert in other_alerts(overview) and overview.experiment["verdict"] == "hold":
+        sentence += " It was raised before these rows went missing, and is left standing."
+    elif alert in other_alerts(overview):
         sentence += " The verdict has changed since, but not clearly enough to retract it."
     return sentence
 
@@ -156,17 +157,20 @@ def time_to_verdict(overview: Overview) -> str | None:
     _, end = overview.definition.span
     if end and overview.last_run_at and end < overview.last_run_at:
         return "Enrolment has passed its `end`, so no new unit will join."
+    if row["verdict_in_time"] is False:
+        limit = "its `end` or `max_duration`" if end else "its `max_duration`"
+        return f"No verdict is likely before {limit}; it would then be inconclusive."
     if row["units_to_verdict"] is None:
         return "How long a verdict will take cannot be told yet."
     units, days = counted(row["units_to_verdict"], "more unit"), row["days_to_verdict"]
-    pace = f", or {wording.days(days)} at the pace so far" if days else ""
+    pace = f", or {wording.days(days)} at the recent pace" if days else ""
     return f"A verdict needs roughly {units}{pace}."
 
 
 def prior_check(overview: Overview) -> str | None:
     """Nothing while the verdict rests on counts alone."""
     row = overview.experiment
-    if row["verdict"] in (None, "collecting", "invalid"):
+    if row["verdict"] in (None, "collecting", "invalid", "hold"):
         return None
     if row["survives_prior"]:
         return "The verdict is the same under a prior three times wider or narrower."

@@ -1,22 +1,24 @@
 """Counts an experiment's events into looks, redoing only the looks that new rows can change.
 
-Leaves `new_enrolment`, `new_totals` and `new_largest` for the looks from `first_look` on.
+Leaves `new_enrolment`, `new_totals` and `new_largest` for the looks from `first_look` on, and
+`new_tally`: the whole tally if that look is the first, or else what to add to it.
 """
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 
 from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.storage.columns import events_table
 from liftwatch.storage.counting import subsets
+from liftwatch.storage.counting.clock import Clock, read_clock
 from liftwatch.storage.counting.events import Rows, select_events
 from liftwatch.storage.counting.looks import Base, cut_looks
-from liftwatch.storage.counting.outcomes import attribute, outcomes_table, window_of
+from liftwatch.storage.counting.outcomes import attribute, outcomes_table
 from liftwatch.storage.counting.periods import count_periods
 from liftwatch.storage.counting.subsets import Batches
 from liftwatch.storage.counting.sums import sum_metric
+from liftwatch.storage.counting.tally import add_tally
 from liftwatch.storage.counting.units import Fates, enrol
 from liftwatch.storage.database import Connection, run, scalar
 from liftwatch.storage.definition import Definition
@@ -26,33 +28,33 @@ from liftwatch.storage.definition import Definition
 class Counted:
     first_look: int
     fates: Fates
+    clock: Clock
 
 
 def count(
-    con: Connection,
-    definition: Definition,
-    batches: Batches,
-    latest: datetime | None,
-    seen: Batches | None,
+    con: Connection, definition: Definition, batches: Batches, seen: Batches | None
 ) -> Counted:
     """Counts up to `batches`. `seen` is where the stored looks stand; None starts over."""
-    run(con, "create temp table new_totals as from experiment.totals limit 0")
-    run(con, "create temp table new_largest as from experiment.largest limit 0")
+    for table in ("totals", "largest", "tally"):
+        run(con, f"create temp table new_{table} as from experiment.{table} limit 0")
     run(con, "create temp table kept_largest as from experiment.largest limit 0")
     whole = {name: Rows.whole(name, batch) for name, batch in batches.items()}
     if definition.exposures.count:
-        counted = Counted(1, count_periods(con, definition, whole))
+        counted = Counted(1, count_periods(con, definition, whole), Clock())
     else:
-        base, fates = Base(), None
+        base = Base()
         if seen is not None and not _mostly_new(con, seen):
-            base, fates = _compare(con, definition, seen, batches)
+            base, fates, clock = _compare(con, definition, seen, whole)
         if base.look:
             _read(con, definition, subsets.active_units(con, definition, base, batches))
             run(con, "insert into kept_largest from experiment.largest anti join keys using (key)")
         else:
             fates = _read(con, definition, whole)
-        _sum_looks(con, definition, base, latest)
-        counted = Counted(base.look + 1, fates or Counter())
+            run(con, "delete from new_tally")
+            add_tally(con, definition)
+            clock = read_clock(con, definition, "new_tally", whole)
+        _sum_looks(con, definition, base, clock)
+        counted = Counted(base.look + 1, fates, clock)
     _check_arm_names(con, definition, counted.fates)
     return counted
 
@@ -65,13 +67,11 @@ def _read(con: Connection, definition: Definition, rows: Mapping[str, Rows]) -> 
     return fates
 
 
-def _sum_looks(
-    con: Connection, definition: Definition, base: Base, latest: datetime | None
-) -> None:
-    windows = {name: window_of(metric) for name, metric in definition.experiment.metrics.items()}
-    entering = cut_looks(con, definition, base, latest, set(windows.values()))
-    for name, window in windows.items():
-        sum_metric(con, definition, name, base, entering[window])
+def _sum_looks(con: Connection, definition: Definition, base: Base, clock: Clock) -> None:
+    experiment, entering = definition.experiment, cut_looks(con, definition, base, clock)
+    for name, metric in experiment.metrics.items():
+        until = clock.closes_windows_until(experiment.source_of(metric))
+        sum_metric(con, definition, name, base, entering[name], until)
 
 
 def _mostly_new(con: Connection, seen: Batches) -> bool:
@@ -85,15 +85,16 @@ def _mostly_new(con: Connection, seen: Batches) -> bool:
 
 
 def _compare(
-    con: Connection, definition: Definition, seen: Batches, batches: Batches
-) -> tuple[Base, Fates]:
+    con: Connection, definition: Definition, seen: Batches, whole: Mapping[str, Rows]
+) -> tuple[Base, Fates, Clock]:
     """Reads the touched units as they were and as they are, to find the earliest difference."""
     fates: Fates = Counter({tuple(row[:4]): row[4] for row in run(con, "from experiment.fates")})
+    batches = {name: rows.batch for name, rows in whole.items()}
     touched = subsets.touched_units(con, definition, seen, batches)
     facts = " union all ".join(
         [
             "select 'enrols' as fact, unit, arm, place, null as amount from units",
-            "select 'leaves', unit, arm, left_at, null from units where left_at is not null",
+            "select 'crosses', unit, arm, crossed_at, null from units where crossed_at is not null",
             *(
                 f"select '{table}', unit, arm, known_at, amount from {table}"
                 for metric in definition.experiment.metrics
@@ -103,7 +104,11 @@ def _compare(
     )
     fates.subtract(_read(con, definition, subsets.at_batches(touched, seen)))
     run(con, f"create temp table former as {facts}")
+    add_tally(con, definition, sign=-1)
     fates.update(_read(con, definition, touched))
+    add_tally(con, definition)
+    clock = read_clock(con, definition, "(from experiment.tally union all from new_tally)", whole)
+    before = Clock.from_text(scalar(con, "select clock from experiment.summary"))
     base = run(
         con,
         f"""
@@ -116,10 +121,11 @@ def _compare(
         )
         select look, place, ahead, since from experiment.enrolment
         where closed and coalesce(place < (select min(place) from differing), true)
+            and place <= {clock.same_until(before, definition)} and coalesce(as_of >= since, true)
         order by look desc limit 1
         """,
     )
-    return (Base(*base[0]) if base else Base()), fates
+    return (Base(*base[0]) if base else Base()), fates, clock
 
 
 def _check_arm_names(con: Connection, definition: Definition, fates: Fates) -> None:

@@ -2,7 +2,7 @@
 
 Makes the view `events_view(...)`: the stored columns, and `unit`, `unit_hash`, `place` and
 `repeat`, which is NULL, "twin" (identical to another row, but real), "repeat",
-"conflicting_id" or "superseded".
+"conflicting_id" or "superseded". Rows that share an id all have the time of the earliest.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ from liftwatch.storage.counting.arrays import find_shared_hashes
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.settings import Source
+
+_TIMING = ("place", "time", "day_end", "fine")
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,22 @@ def place_of(source: Source) -> str:
 
 def select_events(con: Connection, definition: Definition, name: str, rows: Rows) -> None:
     source, view = definition.sources[name], events_view(definition, name)
-    repeat, join = "null::varchar", ""
-    if _mark_repeats(con, definition, name, rows, into=f"{view}_repeats"):
-        repeat, join = "repeat", f"left join {view}_repeats on row = stored.rowid"
-    unit, unit_hash = "stored.rowid", "hash(stored.rowid)"
+    unit, unit_hash = "rowid", "hash(rowid)"
     if source.unit:
         unit, unit_hash = text_column(source.unit), "key"
-    run(
-        con,
-        f"""
-        create or replace temp view {view} as
-        select stored.*, {unit} as unit, {unit_hash} as unit_hash, {place_of(source)} as place,
-            {repeat} as repeat
-        from {rows.table} as stored {join}
-        where {rows.present} and {rows.wanted}
-        """,
-    )
+    stored = f"""
+        select *, rowid as row, {unit} as unit, {unit_hash} as unit_hash,
+            {place_of(source)} as place
+        from {rows.table} where {rows.present} and {rows.wanted}
+    """
+    query = f"select *, null::varchar as repeat from ({stored})"
+    if _mark_repeats(con, definition, name, rows, into=f"{view}_repeats"):
+        retimed = [f"if(first is null, {name}, first.{name}) as {name}" for name in _TIMING]
+        query = f"""
+            select stored.* replace ({", ".join(retimed)}), repeat
+            from ({stored}) as stored left join {view}_repeats using (row)
+        """
+    run(con, f"create or replace temp view {view} as {query}")
 
 
 def row_text(con: Connection, definition: Definition, name: str, *, shared: bool = False) -> str:
@@ -121,7 +123,8 @@ def _mark_repeats(
         f"""
         create or replace temp table {into} as
         with compared as (
-            select rowid as row, file, line, time, coalesce(fine, false) as fine,
+            select rowid as row, file, line, {place_of(source)} as place, time, day_end,
+                coalesce(fine, false) as fine,
                 {event_id} as id, {unit} as unit,
                 {matches(experiment.where if name == experiment.source else {})} as belongs,
                 {row_text(con, definition, name)} as whole,
@@ -136,7 +139,8 @@ def _mark_repeats(
                 when id is not null then 1
                 when fine then dense_rank() over (partition by file, shared order by whole)
                 else row_number() over (partition by file, shared order by whole, line)
-            end as occurrence
+            end as occurrence,
+            if(id is null, null, max((file, row)) over (partition by id, shared)) as said_last
             from compared
         )
         select row, case
@@ -145,14 +149,15 @@ def _mark_repeats(
             when {snapshots} and id is null and file < max(file) over (partition by unit, belongs)
                 then 'superseded'
             when occurrence > 1 and not fine then 'twin'
-        end as repeat
-        from numbered
+        end as repeat,
+        if(id is null, null, nullif(min(timing) over (partition by id), timing)) as first
+        from (select *, struct_pack({", ".join(_TIMING)}) as timing from numbered)
         window copies as (
             partition by id, if(id is null, (shared, occurrence, if({files_add_up}, file, 0)), null)
-            order by if({snapshots}, file, 0) desc, time desc, md5(shared),
+            order by if({snapshots}, file, 0) desc, time desc, said_last desc,
                 length(whole) desc, whole, file, line
         )
-        qualify repeat is not null
+        qualify repeat is not null or first is not null
         """,
     )
     return True

@@ -4,7 +4,7 @@ Makes `new_enrolment`, and what `with_look` needs to date any other row.
 """
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.storage.counting.arrays import create_table, sorted_column
+from liftwatch.storage.counting.clock import FAR, Clock, as_time
 from liftwatch.storage.counting.events import events_view, row_text
+from liftwatch.storage.counting.outcomes import window_of
 from liftwatch.storage.database import Connection, run
 from liftwatch.storage.definition import Definition
 
@@ -21,7 +23,6 @@ MAX_LOOKS = 500_000
 Integers = NDArray[np.int64]
 
 _ARM_BITS = 6
-_FAR = 1 << 56
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Base:
     """The last stored look that still holds. Look 0 is the start."""
 
     look: int = 0
-    place: int = -_FAR
+    place: int = -FAR
     ahead: int = 0
     """Units that enrolled before `place`."""
     since: datetime | None = None
@@ -44,9 +45,9 @@ def check_number_of_looks(looks: int, advice: str) -> None:
 
 
 def cut_looks(
-    con: Connection, definition: Definition, base: Base, latest: datetime | None, windows: set[int]
-) -> dict[int, Integers]:
-    """Cuts the looks after `base`. For each window, gives the units that each look adds per arm.
+    con: Connection, definition: Definition, base: Base, clock: Clock
+) -> dict[str, Integers]:
+    """Cuts the looks after `base`. For each metric, gives the units that each look adds per arm.
 
     `units` must hold all that enrolled from `base.place` on, less the longest window.
     """
@@ -64,9 +65,8 @@ def cut_looks(
     )
     ends = np.arange(base.look * every, enrolled + 1, every) - offset
     timed = bool(definition.exposures.time)
-    open_place = _microseconds(latest) if timed and latest else _FAR
     closing = np.concatenate([[base.place], places[ends[1:] - 1]])
-    as_of = np.append(closing, open_place)
+    as_of = np.append(closing, FAR)
     create_table(
         con,
         "cuts",
@@ -80,13 +80,17 @@ def cut_looks(
         counts = [np.searchsorted(np.flatnonzero(arm_at == arm), positions) for arm in range(arms)]
         return np.diff(np.array(counts, np.int64).T, axis=0)
 
-    entering = {
-        window: added(np.searchsorted(places, as_of - window, side="right"))
-        for window in windows - {0}
-    }
-    entering[0] = added(np.append(ends, len(places)))
-    since = base.since or (_time(int(places[0])) if timed and len(places) else None)
-    _write_enrolment(con, base, entering[0], since, latest, timed=timed)
+    enrolling = added(np.append(ends, len(places)))
+    entering = dict.fromkeys(definition.experiment.metrics, enrolling)
+    for name, metric in definition.experiment.metrics.items():
+        if metric.window:
+            until = clock.closes_windows_until(definition.experiment.source_of(metric))
+            closed = np.minimum(as_of, until) - window_of(metric)
+            entering[name] = added(np.searchsorted(places, closed, side="right"))
+    since = base.since
+    if since is None and clock.first_hour is not None:
+        since = as_time(int(places[np.searchsorted(places, clock.first_hour)]))
+    _write_enrolment(con, base, enrolling, since, as_time(clock.now), timed=timed)
     return entering
 
 
@@ -161,13 +165,7 @@ def _write_enrolment(
     timed: bool,
 ) -> None:
     create_table(con, "entering", **look_grid(base, entering))
-    run(
-        con,
-        f"""
-        create or replace temp table leavers as
-        {with_look("from returning_units where left_at is not null", "left_at")}
-        """,
-    )
+    crossing = with_look("from returning_units where crossed_at is not null", "crossed_at")
     run(
         con,
         f"""
@@ -187,21 +185,10 @@ def _write_enrolment(
                 as as_of,
             $since::timestamp as since, place, ahead, enrolled,
             coalesce((select in_several_arms from before), 0)
-                + sum(coalesce(leaving, 0)) over (order by look) as in_several_arms
+                + sum(coalesce(crossed, 0)) over (order by look) as in_several_arms
         from counts
         join cuts using (look)
-        left join (select look, count(*) as leaving from leavers group by look) using (look)
+        left join (select look, count(*) as crossed from ({crossing}) group by look) using (look)
         """,
         {"since": since, "latest": latest},
     )
-
-
-_EPOCH = datetime(1970, 1, 1)
-
-
-def _microseconds(time: datetime) -> int:
-    return (time - _EPOCH) // timedelta(microseconds=1)
-
-
-def _time(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)

@@ -1,7 +1,7 @@
 """Which outcomes count for a metric, and from when.
 
-Makes `outcomes_table(...)`, with `key`, `unit_hash`, `unit`, `arm`, `place`, `left_at`, `amount`
-and `known_at`: the place from which the outcome is part of the metric.
+Makes `outcomes_table(...)`, with `key`, `unit_hash`, `unit`, `arm`, `place`, `amount` and
+`known_at`: the place from which the outcome is part of the metric.
 """
 
 from collections import Counter
@@ -13,6 +13,10 @@ from liftwatch.storage.counting.units import Fates
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.settings import Metric
+
+# A time stands for its whole precision: a day, a minute, a second or a millisecond.
+_LAST_INSTANT = """coalesce(epoch_us(day_end), epoch_us(time) + case
+    when not fine then 999999 when epoch_us(time) % 1000 = 0 then 999 else 0 end)"""
 
 
 def outcomes_table(definition: Definition, metric: str) -> str:
@@ -50,11 +54,11 @@ def _attribute_metric(con: Connection, definition: Definition, name: str, units:
     run(
         con,
         f"""
-        create or replace temp view candidates as
-        select key, unit_hash, unit,
+        create or replace temp view {table}_candidates as
+        select *,
             {f"abs(sign({value}))::{NUMBER}" if metric.type == "conversion" else value} as amount,
             {"epoch_us(time)" if timed else "null::bigint"} as earliest,
-            {"epoch_us(coalesce(day_end, time))" if timed else "null::bigint"} as latest,
+            {_LAST_INSTANT if timed else "null::bigint"} as latest,
             repeat = 'twin' as twin,
             case
                 when not {matches(metric.where)} then 'unrelated'
@@ -62,28 +66,25 @@ def _attribute_metric(con: Connection, definition: Definition, name: str, units:
                 when repeat <> 'twin' then repeat
                 when coalesce({value}, 0) = 0 then 'no_value'
             end as fate
-        from {events_view(definition, source)};
+        from (select * exclude (place) from {events_view(definition, source)});
 
         create or replace temp table {table}_judged as
-        select key, unit_hash, unit, arm, place, left_at, amount, twin,
+        select key, unit_hash, unit, arm, place, amount, twin, earliest, latest,
             greatest(earliest, place + {window_of(metric)}) as known_at,
             case
                 when latest < place then 'before_exposure'
                 {_too_late(definition, metric)}
-                when left_at is not null then 'several_arms'
                 else 'counted'
             end as fate
-        from (from candidates where fate is null) join {units} using (unit_hash, unit);
+        from (from {table}_candidates where fate is null) join {units} using (unit_hash, unit);
 
-        -- A unit in several arms counts until it is seen in the second.
-        create or replace temp view {table} as
-        from {table}_judged where fate in ('counted', 'several_arms')
+        create or replace temp view {table} as from {table}_judged where fate = 'counted'
         """,
     )
     counts = run(
         con,
         f"""
-        select coalesce(fate, 'orphan'), null, count(*) from candidates group by all
+        select coalesce(fate, 'orphan'), null, count(*) from {table}_candidates group by all
         union all
         select fate, if(twin and fate = 'counted', 'twin', null), count(*)
         from {table}_judged group by all

@@ -3,16 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from liftwatch.analysis.errors import LiftwatchError, UsageError
-from liftwatch.storage.columns import in_experiment, matches, number_column, text_column
+from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.storage.columns import (
+    column_key,
+    in_experiment,
+    matches,
+    number_column,
+    text_column,
+)
 from liftwatch.storage.counting.events import Rows, row_text
 from liftwatch.storage.counting.looks import check_number_of_looks
+from liftwatch.storage.counting.tally import hour_of
 from liftwatch.storage.counting.units import Fates, arm_index, outside_span
 from liftwatch.storage.database import Connection, literal, rows, run, scalar
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.settings import Metric
 
-_RISING_PERIODS = 7
+_SUMS = ("n", "total", "squares", "converters")
 
 
 def count_periods(con: Connection, definition: Definition, chosen: Mapping[str, Rows]) -> Fates:
@@ -33,11 +40,12 @@ def count_periods(con: Connection, definition: Definition, chosen: Mapping[str, 
             fates[name, source, fate, label] = count
     _cut_looks(con, definition)
     for index, (name, metric) in enumerate(experiment.metrics.items()):
-        _refuse_undeclared_running_totals(con, definition, metric, f"periods_{index}")
         _accumulate(con, definition, metric, f"periods_{index}")
         _refuse_impossible(con, definition, metric)
         _write_totals(con, name, metric)
+        _tally_periods(con, definition, name)
     _write_enrolment(con)
+    _tally_enrolment(con, definition)
     return fates
 
 
@@ -52,6 +60,10 @@ def _judge_rows(
         for column in (source.count, metric.value, metric.squares, metric.converters)
     )
     blank = f"{total} is null" + (f" or {squares} is null" if metric.squares else "")
+    related = matches(metric.where)
+    if column_key(metric.value or "") == column_key(source.count or ""):
+        # Rows count units by their outcome, so `where` picks the converters among all the units.
+        related, total = "true", f"if({related}, {total}, 0)"
     run(
         con,
         f"""
@@ -62,7 +74,7 @@ def _judge_rows(
                 {count} as n, {total} as total, {squares} as squares, {converters} as converters,
                 {row_text(con, definition, name)} as whole,
                 case
-                    when label is null or not {matches(metric.where)} then 'unrelated'
+                    when label is null or not {related} then 'unrelated'
                     when not ({in_experiment(definition.experiment, metric)})
                         then 'other_experiment'
                     {outside_span(definition)}
@@ -101,35 +113,15 @@ def _cut_looks(con: Connection, definition: Definition) -> None:
     check_number_of_looks(scalar(con, "select count(*) - 1 from cuts"), "Use longer periods.")
 
 
-def _refuse_undeclared_running_totals(
-    con: Connection, definition: Definition, metric: Metric, periods: str
-) -> None:
-    """Added up again, they would give many times the units, and false certainty."""
-    name = definition.experiment.source_of(metric)
-    rising = f"""
-        select count(distinct time) >= {_RISING_PERIODS} and bool_and(rises) from (
-            select time, coalesce(sum(n) > lag(sum(n)) over (partition by arm order by time), true)
-                as rises
-            from {periods} where fate = 'counted' group by time, arm
-        )
-    """
-    if "cumulative" not in definition.sources[name].model_fields_set and scalar(con, rising):
-        raise UsageError(
-            f'the counts of source "{name}" rise at every time in every arm, as running totals '
-            f"do. Under [sources.{name}], set cumulative = true if they are, or else false."
-        )
-
-
 def _accumulate(con: Connection, definition: Definition, metric: Metric, periods: str) -> None:
     """Makes `running`: the metric's sums up to each look."""
-    columns = ("n", "total", "squares", "converters")
     so_far = "sum({0}) over so_far"
     if definition.sources[definition.experiment.source_of(metric)].cumulative:
         # What had built up before `start` is no part of the experiment.
         so_far = "last({0} ignore nulls) over so_far - coalesce(earlier_{0}, 0)"
 
     def each(template: str) -> str:
-        return ", ".join(template.format(column) for column in columns)
+        return ", ".join(template.format(column) for column in _SUMS)
 
     run(
         con,
@@ -205,4 +197,60 @@ def _write_enrolment(con: Connection) -> None:
             group by look
         ) using (look)
         """,
+    )
+
+
+def _tally_periods(con: Connection, definition: Definition, name: str) -> None:
+    """What the doubts need to know of the metric's periods, which are in `running`."""
+    metric = definition.experiment.metrics[name]
+    source = definition.experiment.source_of(metric)
+    cumulative, gained = definition.sources[source].cumulative, "total"
+    too_many = "total < 0 or total > n"
+    if metric.type != "conversion":
+        gained = "converters" if metric.converters else "abs(sign(total))"
+        too_many = "converters > n or total * total > n * squares * 1.001"
+    steps = [f"{c} - lag({c}, 1, 0) over by_arm as {c}" for c in _SUMS]
+    run(
+        con,
+        f"""
+        insert into new_tally by name
+        with periods as (
+            select look, as_of, arm, {hour_of("epoch_us(as_of)")} as hour, {", ".join(steps)}
+            from running semi join (from cuts where closed) using (look)
+            window by_arm as (partition by arm order by look)
+        ),
+        reported as (
+            select *, n / lag(n) over (partition by arm order by look) as growth
+            from periods where n <> 0
+        )
+        select $metric as metric, $source as source, * from (
+            select 'matched' as fact, arm, hour, sum({gained}) as rows, sum({gained}) as units
+            from periods group by all
+            union all by name
+            select 'related' as fact, hour, sum({gained}) as rows from periods group by all
+            union all by name
+            select 'overfull_period' as fact, min(as_of)::date::varchar as label, count(*) as rows
+            from periods where ({too_many}) and {not cumulative} having rows > 0
+            union all by name
+            select 'falling_totals' as fact, count_if(n < 0) as rows
+            from periods having rows > greatest(2, count(*) / 4)
+            union all by name
+            select 'rising_totals' as fact, count(growth) as rows from reported
+            having min(growth) > 0.98 and product(growth) > 1.05 and {cumulative is None}
+        )
+        """,
+        {"metric": name, "source": source},
+    )
+
+
+def _tally_enrolment(con: Connection, definition: Definition) -> None:
+    run(
+        con,
+        f"""
+        insert into new_tally by name
+        select 'enrolled' as fact, ? as source, arm, {hour_of("epoch_us(as_of)")} as hour,
+            max(n) - lag(max(n), 1, 0) over (partition by arm order by look) as units
+        from new_totals join cuts using (look) group by look, as_of, arm
+        """,
+        [definition.experiment.source],
     )

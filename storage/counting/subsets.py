@@ -30,13 +30,13 @@ def touched_units(
             keys.append(
                 f"select key from {events_table(name)} semi join {changed} using ({event_id})"
             )
-    return _fetch(con, definition, keys, batches)
+    return fetch(con, definition, keys, batches)
 
 
 def active_units(
     con: Connection, definition: Definition, base: Base, batches: Batches
 ) -> dict[str, Rows]:
-    """The units that enrol, act, leave or complete a window from `base` on."""
+    """The units that enrol, act, see a second arm or complete a window from `base` on."""
     experiment, exposures = definition.experiment, definition.exposures
     longest = max(map(window_of, experiment.metrics.values()))
     _, end = definition.span
@@ -46,7 +46,9 @@ def active_units(
         since = f"time >= make_timestamp({base.place - lead})"
         if not exposures.time:
             since = f"file >= {base.place >> 32} and {place_of(exposures)} >= {base.place}"
-        until = f"time <= {literal(end)}::timestamp + to_microseconds({lag})" if end else "true"
+        until = "true"
+        if end and not definition.sources[source].id:  # a late row may revise an early one
+            until = f"time <= {literal(end)}::timestamp + to_microseconds({lag})"
         return f"select key from {events_table(source)} where {since} and {until} and {where}"
 
     keys = [recent(experiment.source, matches(experiment.where), longest, 0)]
@@ -54,14 +56,14 @@ def active_units(
         source = experiment.source_of(metric)
         if exposures.time and definition.sources[source].time:
             keys.append(recent(source, matches(metric.where), 0, longest))
-    return _fetch(con, definition, list(dict.fromkeys(keys)), batches)
+    return fetch(con, definition, list(dict.fromkeys(keys)), batches)
 
 
 def at_batches(rows: Mapping[str, Rows], batches: Batches) -> dict[str, Rows]:
     return {name: replace(chosen, batch=batches[name]) for name, chosen in rows.items()}
 
 
-def _fetch(
+def fetch(
     con: Connection, definition: Definition, keys: list[str], batches: Batches
 ) -> dict[str, Rows]:
     every = " union all ".join(keys)
@@ -69,19 +71,23 @@ def _fetch(
     fetched = {}
     for name, source in definition.sources.items():
         stored, table = events_table(name), f"{events_view(definition, name)}_fetched"
-        run(
-            con, f"create or replace temp table {table} as from {stored} semi join keys using (key)"
-        )
-        fetched[name] = Rows(table, batches[name])
-        if source.id and source.unit:
+        own = f"select *, rowid as position from {stored} semi join keys using (key)"
+        rivals, wanted = "", "true"
+        if source.id:
             # A row may have lost to one with the same id under another unit.
-            run(
-                con,
-                f"""
-                insert into {table}
-                from {stored} semi join {table} using ({text_column(source.id)})
-                where key not in (from keys)
-                """,
-            )
-            fetched[name] = Rows(table, batches[name], wanted="key in (from keys)")
+            wanted = "key in (from keys)"
+            rivals = f"""
+                union all
+                select *, rowid from {stored} semi join own using ({text_column(source.id)})
+                where not {wanted}
+            """
+        run(
+            con,
+            f"""
+            create or replace temp table {table} as
+            with own as materialized ({own})
+            select * exclude (position) from (from own {rivals}) order by position
+            """,
+        )
+        fetched[name] = Rows(table, batches[name], wanted)
     return fetched

@@ -1,6 +1,6 @@
 """A metric's totals at each look, from how each unit's value changed between looks.
 
-A second order, a refund or a second arm takes a unit's old value out of the sums again. In
+A second order or a refund takes a unit's old value out of the sums again. In
 floating point that would leave the rounding of every outlier behind, and make the result depend
 on the batches. So the sums are exact: a value is split into its nearest integer (`whole`) and the
 rest in units of 2⁻⁴⁶ (`part`), and their squares and product add up as 128-bit integers.
@@ -11,13 +11,13 @@ Adds to `new_totals` and `new_largest`.
 from liftwatch.storage.columns import NUMBER
 from liftwatch.storage.counting.arrays import create_table, find_shared_hashes
 from liftwatch.storage.counting.looks import Base, Integers, look_grid, with_look
-from liftwatch.storage.counting.outcomes import outcomes_table, window_of
+from liftwatch.storage.counting.outcomes import outcomes_table
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.definition import Definition
 from liftwatch.storage.settings import Metric
 
 LARGEST_KEPT = 100
-"""Per arm. More than one, since the largest unit may later be refunded or leave."""
+"""Per arm. More than one, since the largest unit may later be refunded."""
 
 _PARTS = f"{2**46}::double"
 _TERMS = {
@@ -33,15 +33,15 @@ _TERMS = {
 
 
 def sum_metric(
-    con: Connection, definition: Definition, name: str, base: Base, entering: Integers
+    con: Connection, definition: Definition, name: str, base: Base, entering: Integers, until: int
 ) -> None:
+    """Only units whose window has closed by `until` count, if the metric has one."""
     metric = definition.experiment.metrics[name]
-    _find_changes(con, metric, outcomes_table(definition, name))
+    outcomes = outcomes_table(definition, name)
+    if metric.window:
+        outcomes = f"(from {outcomes} where known_at <= {until})"
+    _find_changes(con, metric, outcomes)
     create_table(con, "entering", **look_grid(base, entering))
-    leaving = f"""
-        select * exclude (look), greatest(left_at, place + {window_of(metric)}) as gone_at
-        from leavers
-    """
     run(
         con,
         f"""
@@ -61,9 +61,6 @@ def sum_metric(
             from moved group by look, arm
             union all by name
             from entering
-            union all by name
-            select look, arm, -count(*) as n from ({with_look(leaving, "gone_at")})
-            where look > {base.look} group by look, arm
             union all by name
             select look + 1 as look, arm, n, {_each("{sum}")} from experiment.totals
             where metric = {literal(name)} and look = {base.look}
@@ -107,9 +104,7 @@ def _find_changes(con: Connection, metric: Metric, outcomes: str) -> None:
             return f"sign({amount})::{NUMBER}"
         return f"least({amount}, {literal(metric.cap)}::{NUMBER})" if metric.cap else amount
 
-    shared = find_shared_hashes(
-        con, f"select unit_hash from {outcomes} union all select unit_hash from leavers"
-    )
+    shared = find_shared_hashes(con, f"select unit_hash from {outcomes}")
     run(
         con,
         f"""
@@ -129,18 +124,12 @@ def _find_changes(con: Connection, metric: Metric, outcomes: str) -> None:
         f"""
         insert into changes
         with steps as (
-            select unit, arm, look, max(key) as key, sum(amount) as amount,
-                bool_or(leaves) as leaves
-            from (
-                select *, false as leaves from dated
-                union all by name
-                select unit_hash, unit, arm, look, true as leaves from leavers
-            ) semi join shared_hashes on unit_hash = hash
+            select unit, arm, look, max(key) as key, sum(amount) as amount
+            from dated semi join shared_hashes on unit_hash = hash
             group by unit, arm, look
         ),
         running as (
-            select unit, arm, look, key,
-                if(bool_or(leaves) over so_far, 0, {value("sum(amount) over so_far")}) as after
+            select unit, arm, look, key, {value("sum(amount) over so_far")} as after
             from steps
             window so_far as (partition by unit order by look rows unbounded preceding)
         )

@@ -1,7 +1,7 @@
 """Who enrolled, when, and in which arm.
 
-Makes `units(unit_hash, unit, arm, place, left_at)`, where `left_at` is the place at which the
-unit was first seen in a second arm.
+Makes `units(unit_hash, unit, arm, place, crossed_at)`. A unit stays in its first arm, and
+`crossed_at` is the place at which it was first seen in another.
 """
 
 from collections import Counter
@@ -36,13 +36,13 @@ def outside_span(definition: Definition) -> str:
 def enrol(con: Connection, definition: Definition) -> Fates:
     _select_exposures(con, definition)
     set_aside = _fates_of_rows(con, definition)
-    _group_returning_units(con)
+    _group_returning_units(con, definition)
     # A view, because scanning the store again costs less than holding every unit in memory.
     run(
         con,
         """
         create or replace temp view units as
-        select unit_hash, unit, arm, place, null::bigint as left_at
+        select unit_hash, unit, arm, place, null::bigint as crossed_at
         from exposures anti join returning_units using (unit_hash)
         where fate is null
         union all
@@ -70,6 +70,7 @@ def _select_exposures(con: Connection, definition: Definition) -> None:
                 when label is null then 'unrelated'
                 when repeat in ('repeat', 'conflicting_id') then repeat
                 {outside_span(definition)}
+                when unit is null then 'no_unit'
                 when arm is null then 'unknown_arm'
             end as fate
         from {events_view(definition, definition.experiment.source)}
@@ -99,7 +100,7 @@ def _fates_of_rows(con: Connection, definition: Definition) -> Fates:
     return fates
 
 
-def _group_returning_units(con: Connection) -> None:
+def _group_returning_units(con: Connection, definition: Definition) -> None:
     """Makes `returning_units`: like `units`, but for those with several exposures."""
     shared = find_shared_hashes(con, "select unit_hash from exposures where fate is null")
     run(
@@ -107,26 +108,28 @@ def _group_returning_units(con: Connection) -> None:
         f"""
         create or replace temp table returning_units as
         select unit_hash, unit, min(arm) as arm, min(place) as place,
-            if(min(arm) < max(arm), max(place), null) as left_at
+            if(min(arm) < max(arm), max(place), null) as crossed_at
         from exposures semi join shared_hashes on unit_hash = hash
         where fate is null and {shared}
         group by unit_hash, unit
         """,
     )
-    if not (shared and scalar(con, "select count(left_at) from returning_units")):
+    if not (shared and scalar(con, "select count(crossed_at) from returning_units")):
         return
+    # Of exponential draws with the planned shares as rates, each is least as often as its share.
+    draw = f"""-ln((md5_number(concat(unit, ' ', arm))::double + 1) / 2 ^ 128)
+        / {list(definition.experiment.design.shares)}[arm + 1]"""
     run(
         con,
-        """
-        update returning_units set arm = mixed.arm, left_at = mixed.left_at
+        f"""
+        update returning_units set arm = mixed.arm, crossed_at = mixed.crossed_at
         from (
-            -- A hash picks between arms seen at the same instant, so that no arm is favoured.
-            select unit_hash, unit, arg_min(arm, (place, md5(concat(unit, ' ', arm)))) as arm,
-                min(place, 2)[2] as left_at
+            select unit_hash, unit, arg_min(arm, (place, {draw})) as arm,
+                min(place, 2)[2] as crossed_at
             from (
                 select unit_hash, unit, arm, min(place) as place
                 from exposures
-                semi join (from returning_units where left_at is not null) using (unit_hash, unit)
+                semi join (from returning_units where crossed_at >= place) using (unit_hash, unit)
                 where fate is null
                 group by all
             )

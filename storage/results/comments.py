@@ -1,5 +1,9 @@
 """The comment on each published view and column."""
 
+from typing import get_args
+
+from liftwatch.analysis.open_look import AlertKind, DoubtName
+
 VIEWS = {
     "looks": "One row per experiment and look, with its verdict.",
     "arms": "One row per experiment, metric, look and arm: what was counted.",
@@ -7,6 +11,7 @@ VIEWS = {
     "latest": "`trajectory` at the open look, with the verdict.",
     "history": "`latest` as each run that changed it knew it. Never rewritten.",
     "experiments": "One row per experiment or what-if: its verdict, outlook and settings.",
+    "doubts": "One row per finding that could overturn an experiment's decision.",
     "health": "What became of every row, per experiment and metric, and what else deserves a look.",
     "alerts": "Every alert raised. Never rewritten.",
     "deliveries": "One row per alert and channel.",
@@ -52,9 +57,9 @@ _COLUMNS = {
     "as_of": "The time, in UTC, up to which the look sees; NULL without a time column.",
     "units": "Units enrolled in all arms.",
     "enrolled": "Units enrolled in each arm, in the order of `experiments.arms`.",
-    "in_several_arms": "Units seen in more than one arm, which no metric counts.",
-    "verdict": "invalid, collecting, keep_control, ship, tie or continue.",
-    "verdict_arm": "The arm that the verdict names, if any.",
+    "in_several_arms": "Units seen in more than one arm, each counted in its first.",
+    "verdict": "invalid, collecting, keep_control, ship, tie, hold, continue or inconclusive.",
+    "verdict_arm": "The arm that the verdict names or, for a hold, that the numbers favour.",
     "reason": "The verdict in plain words.",
     "srm_p": "Sequential p-value of the arms' shares against the plan; under 0.001 is a mismatch.",
     "n": "Units that this metric counts.",
@@ -68,7 +73,8 @@ _COLUMNS = {
     "primary_metric": "The metric that decides.",
     "standing_alerts": "Ids of the alerts that still hold.",
     "units_to_verdict": "Roughly how many more units a verdict will take; NULL if that is unknown.",
-    "days_to_verdict": "The same in days, at the pace so far.",
+    "days_to_verdict": "The same in days, at the recent pace.",
+    "verdict_in_time": "Whether a verdict is likely before `end` and `max_duration`.",
     "verdict_wider": "The verdict under a prior three times wider.",
     "verdict_narrower": "The verdict under a prior three times narrower.",
     "survives_prior": "Whether both of those priors give the same verdict and arm.",
@@ -80,13 +86,17 @@ _COLUMNS = {
     "settings": "The experiment's and its sources' tables of the project file.",
     "path": "Relative to the project file.",
     "experiments.problem": "Why its last update failed, else NULL. Its looks are then out of date.",
+    "doubts.doubt": f"One of {', '.join(get_args(DoubtName))}.",
+    "doubts.metric": "The metric that it is about; NULL for the exposures.",
+    "doubts.accepted": "Whether `accept` names it, so that it holds no decision.",
+    "doubts.text": "What is in doubt, and what to do.",
     "health.metric": "NULL for exposures, and for notes on the whole experiment.",
     "health.reason": "`counted`, why rows were set aside, or what the note is about.",
     "health.rows": "Per experiment and metric, these add up to the rows read from the source.",
     "health.units": "Units that a note is about.",
     "health.detail": "The reason in plain words.",
     "alerts.id": "The experiment and a sequence number; the same in every delivery.",
-    "alerts.kind": "ship, keep_control, tie, invalid, harm, stale or retracted.",
+    "alerts.kind": f"One of {', '.join(get_args(AlertKind))}.",
     "alerts.arm": "The arm that the alert is about, if any.",
     "alerts.raised_at": "In UTC.",
     "alerts.message": "What was sent.",

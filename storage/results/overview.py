@@ -31,6 +31,7 @@ _QUERIES = {
         from health left join examples using (source, reason)
         order by metric nulls first, rows desc nulls last, reason, detail
     """,
+    "doubts": "from doubts",
     "alerts": """
         select * exclude (evidence), (evidence ->> 'units')::bigint as units,
             (evidence ->> 'as_of')::timestamptz::timestamp as as_of
@@ -52,6 +53,7 @@ class Overview:
     """`arms` at the open look, each treatment with its columns of `trajectory`."""
     health: list[Row]
     """With `examples`, the first few rows of `set_aside`."""
+    doubts: list[Row]
     alerts: list[Row]
     """Oldest first, with the `units` and `as_of` that each was raised at."""
     undelivered: list[Row]

@@ -14,9 +14,10 @@ FATES = {
     "superseded": "replaced by a later file",
     "incomplete": "totals with a blank value",
     "unknown_arm": "in an arm that the project file does not name",
+    "no_unit": "exposures with no unit id, or a placeholder for one",
     "before_start": "dated before `start`",
     "after_end": "dated after `end`",
-    "orphan": "outcomes of units that were never exposed",
+    "orphan": "outcomes of guests, or of units that were never exposed",
     "before_exposure": "outcomes from before the unit's first exposure",
     "after_window": "outcomes after the unit's window had closed",
     "several_arms": "outcomes of units seen in several arms",
@@ -57,6 +58,7 @@ PER_EXPERIMENT = {
     "summaries": "from experiment.summary",
     "fates": "from experiment.fates",
     "notes": "from experiment.notes",
+    "doubts": "from experiment.doubts",
 }
 """Tables that get all of an updated experiment's rows."""
 
@@ -70,7 +72,7 @@ WHOLE = {
             ) as standing_alerts,
             units_to_verdict, days_to_verdict, verdict_wider, verdict_narrower, survives_prior,
             prior_conflict, what_if_of, concluded_at, last_rows_at, updated_run, problem,
-            fingerprint, summaries.definition::json as settings
+            fingerprint, summaries.definition::json as settings, verdict_in_time
         from store.experiments as known
         left join stored.summaries using (experiment)
         left join (from stored.looks where not closed) using (experiment)
@@ -138,6 +140,10 @@ WHOLE = {
 
 VIEWS = {
     **{name: f"from stored.{name}" for name in ("history", *WHOLE)},
+    "doubts": """
+        select experiment, doubt, metric, accepted, text, source from stored.doubts
+        order by experiment, rowid
+    """,
     "looks": "from stored.looks order by experiment, look",
     "arms": "from stored.arms order by experiment, metric, look, rowid",
     "trajectory": "from stored.trajectory order by experiment, metric, look, rowid",

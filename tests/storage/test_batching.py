@@ -4,10 +4,14 @@ import os
 import random
 from datetime import datetime, timedelta
 
+import duckdb
 import pytest
 from polars.testing import assert_frame_equal
 from projects import Sandbox
 from recount import as_time, recount
+
+from liftwatch.storage import layout
+from liftwatch.storage.counting.tally import summed
 
 ARMS = ["A", "B", "C"]
 FIRST = datetime(2026, 3, 1)
@@ -92,9 +96,16 @@ class Story:
 
 
 def assert_same_results(project, rebuilt):
-    for view in ("looks", "arms", "trajectory", "health"):
+    for view in ("looks", "arms", "trajectory", "health", "doubts"):
         query = f"from {view} order by all"
         assert_frame_equal(project.sql(query), rebuilt.sql(query), rel_tol=1e-9, abs_tol=1e-12)
+    assert tally(project) == tally(rebuilt)
+
+
+def tally(project):
+    """All that the doubts rest on, which these stories are too small to raise."""
+    with duckdb.connect(layout.experiment_file(project.folder, "e"), read_only=True) as con:
+        return con.execute(f"{summed('tally')} order by all").fetchall()
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
