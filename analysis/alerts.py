@@ -139,7 +139,8 @@ def _new_harms(design: Design, look: OpenLook, standing: Sequence[Standing]) -> 
     known = {(_harmed_metric(design, alert), alert.arm) for alert in standing}
     verdict = look.look["verdict"]
     # `keep_control` names the other metrics itself, and speaks for a lone treatment's primary one.
-    watched = [] if verdict == "keep_control" else design.watched
+    keeps_control = verdict != "inconclusive" and look.look["verdict_arm"] == design.arms[0]
+    watched = [] if keeps_control else design.watched
     for metric in [*_tolerated_risks(design), *watched] if verdict != "collecting" else []:
         for arm, row in look.treatments_of(metric).items():
             if (metric, arm) not in known and _harms(design, row):
@@ -156,8 +157,13 @@ def _harms(design: Design, row: Row, margin: float = 1) -> bool:
         return clearly_worse(design, row)
     tolerated = margin * _tolerated_risks(design)[row["metric"]]
     prob = row["shrunk_prob"]
-    is_likely = prob is not None and (prob <= _doubt(design) or clearly_worse(design, row))
+    is_likely = prob is not None and (prob <= _doubt(design) or _on_its_data(design, row))
     return is_likely and _risk(row) > tolerated
+
+
+def _on_its_data(design: Design, row: Row, margin: float = 1) -> bool:
+    """Whether it is clearly worse. On the primary metric, only the shrunk estimate speaks."""
+    return row["metric"] != design.primary and clearly_worse(design, row, margin)
 
 
 def _risk(row: Row) -> float:
@@ -231,7 +237,7 @@ def _why_harmless(design: Design, look: OpenLook, metric: str, arm: str) -> str 
     prob = row["shrunk_prob"]
     if prob is None:
         return f"{metric} has no estimate now"
-    if prob > 2 * _doubt(design) and not clearly_worse(design, row, margin=3):
+    if prob > 2 * _doubt(design) and not _on_its_data(design, row, margin=3):
         return f"{arm} now has a chance of {wording.chance(prob)} to be better on {metric}"
     return None
 

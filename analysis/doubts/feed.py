@@ -91,16 +91,23 @@ def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
     # Once enrolment has ended, the arm that converts more slowly is alone in still doing so.
     enrolling = slice(np.flatnonzero(enrolled.sum(1))[-1] + 1)
     for metric in facts.metrics:
-        if facts.counts("overfull_period", metric):
-            continue  # one arm has too many, not the other too few
         rows, source = facts.by_hour("matched", metric, "units"), facts.sources[metric]
         for arm, spell in _drops(facts, rows[enrolling], to=1 / 3):
-            if spell.start or spell.stop > _SLOW_START or not facts.by_arm("matched", metric).all():
+            index = facts.design.arms.index(arm)
+            own, joined = rows[:, index], enrolled[:, index]
+            is_slow_start = not spell.start and spell.stop <= _SLOW_START and own.any()
+            if not is_slow_start and _has_halved(own, joined, spell):
                 what = (
                     f'Source "{source}" has had few or no rows for {arm} {_when(facts, spell)}, '
                     "unlike for the rest."
                 )
                 yield Finding(what, f"Check the tracking in {arm}. {_LOAD_THEM}", metric, source)
+
+
+def _has_halved(rows: Floats, enrolled: Floats, spell: slice) -> bool:
+    """For its own units. If not, this arm has lost no rows: another has gained some."""
+    inside, joined = rows[spell].sum(), enrolled[spell].sum()
+    return bool(2 * inside * (enrolled.sum() - joined) <= (rows.sum() - inside) * joined)
 
 
 def _drops(facts: Facts, rows: Floats, to: float) -> Iterator[tuple[str, slice]]:

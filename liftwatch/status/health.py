@@ -24,6 +24,7 @@ class Notice:
     text: str
     examples: tuple[str, ...] = ()
     is_warning: bool = True
+    detail: str = ""
 
 
 def notices(overview: Overview) -> list[Notice]:
@@ -42,9 +43,14 @@ def notices(overview: Overview) -> list[Notice]:
 
 
 def beside_the_reason(overview: Overview) -> list[Notice]:
-    """The reason for a `hold` gives its doubts already."""
-    reason = overview.experiment["reason"] or ""
-    return [notice for notice in notices(overview) if notice.text not in reason]
+    """Without the doubts that the reason for a `hold` gives, or the files that a doubt names."""
+    told = [row["text"] for row in overview.doubts]
+    return [
+        notice
+        for notice in notices(overview)
+        if notice.text not in (overview.experiment["reason"] or "")
+        and not any(notice.detail in text for text in told if notice.detail)
+    ]
 
 
 def warnings(overview: Overview) -> list[Notice]:
@@ -71,8 +77,6 @@ def _of_health(overview: Overview) -> Iterator[Notice]:
     alike: dict[tuple[object, ...], list[Row]] = {}
     for row in overview.health:
         is_note = row["rows"] is None
-        if any(row["detail"] in doubt["text"] for doubt in overview.doubts if is_note):
-            continue
         if is_note or row["reason"] not in _ORDINARY or _leaves_nothing(overview, row):
             key = tuple(row[column] for column in ("source", "reason", "rows", "units", "detail"))
             alike.setdefault(key, []).append(row)
@@ -121,4 +125,4 @@ def _note(overview: Overview, row: Row, metrics: list[str]) -> Notice:
         row["reason"] == "several_arms"
         and units > _SEVERAL_ARMS_WARNING * overview.experiment["units"]
     )
-    return Notice(row["reason"], text, is_warning=is_warning)
+    return Notice(row["reason"], text, is_warning=is_warning, detail=row["detail"])

@@ -1,6 +1,5 @@
 """An experiment's status as plain data, for `--json` and for Python."""
 
-from dataclasses import asdict
 from typing import Any
 
 from liftwatch.status.health import warnings
@@ -15,7 +14,10 @@ def record(overview: Overview) -> dict[str, Any]:
         "standing_alerts": [_without(alert, "standing") for alert in overview.standing_alerts],
         "metrics": [_metric(overview, metric) for metric in overview.metrics],
         "doubts": overview.doubts,
-        "warnings": [_without(asdict(warning), "is_warning") for warning in warnings(overview)],
+        "warnings": [
+            {"reason": each.reason, "text": each.text, "examples": each.examples}
+            for each in warnings(overview)
+        ],
         "health": overview.health,
         "last_run_at": overview.last_run_at,
     }

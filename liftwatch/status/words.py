@@ -157,12 +157,14 @@ def time_to_verdict(overview: Overview) -> str | None:
     _, end = overview.definition.span
     if end and overview.last_run_at and end < overview.last_run_at:
         return "Enrolment has passed its `end`, so no new unit will join."
-    if row["verdict_in_time"] is False:
-        limit = "its `end` or `max_duration`" if end else "its `max_duration`"
-        return f"No verdict is likely before {limit}; it would then be inconclusive."
+    limit = "its `end` or `max_duration`" if end else "its `max_duration`"
+    late = row.get("verdict_in_time") is False
     if row["units_to_verdict"] is None:
-        return "How long a verdict will take cannot be told yet."
+        unknown = "How long a verdict will take cannot be told yet."
+        return f"No verdict is likely before {limit}." if late else unknown
     units, days = counted(row["units_to_verdict"], "more unit"), row["days_to_verdict"]
+    if late:
+        return f"No verdict is likely before {limit}: it needs roughly {units}."
     pace = f", or {wording.days(days)} at the recent pace" if days else ""
     return f"A verdict needs roughly {units}{pace}."
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from liftwatch.analysis.design import Design
 from liftwatch.storage.database import Row
 from liftwatch.storage.definition import Definition
+from liftwatch.storage.results.comments import VIEWS
 from liftwatch.storage.results.query import Results
 
 _EXAMPLES = 3
@@ -121,8 +122,11 @@ def read_overviews(results: Results, name: str | None = None) -> list[Overview]:
     """Of all experiments, the concluded ones last; or of the one that must have this name."""
     experiments = results.experiments(name)
     parts: dict[str, defaultdict[str, list[Row]]] = {part: defaultdict(list) for part in _QUERIES}
+    views = {row["view_name"] for row in results.rows("select view_name from duckdb_views")}
+    # Until its next run, a project has the results of the release that last ran it.
+    lacking = VIEWS.keys() - views
     for part, query in _QUERIES.items():
-        for row in results.rows(query):
+        for row in results.rows(query) if part not in lacking else []:
             parts[part][row.pop("experiment")].append(row)
     [last_run] = results.rows("select max(finished_at) as ended from runs")
     return [

@@ -17,7 +17,7 @@ FATES = {
     "no_unit": "exposures with no unit id, or a placeholder for one",
     "before_start": "dated before `start`",
     "after_end": "dated after `end`",
-    "orphan": "outcomes of guests, or of units that were never exposed",
+    "orphan": "outcomes of units that were never exposed",
     "before_exposure": "outcomes from before the unit's first exposure",
     "after_window": "outcomes after the unit's window had closed",
     "several_arms": "outcomes of units seen in several arms",

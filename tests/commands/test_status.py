@@ -92,6 +92,10 @@ def test_says_what_is_missing_until_the_experiment_is_concluded(project):
     project.run_ok()
     [(units,)] = project.rows("select units_to_verdict from experiments")
     assert "short of 95%" in status(project)
+    assert f"No verdict is likely before its `max_duration`: it needs roughly {units:,}" in status(
+        project
+    )
+    project.shop(metrics={"bought": BOUGHT}, rule={"max_duration": "999w"}).run_ok()
     assert f"A verdict needs roughly {units:,} more units, or" in status(project)
 
     project.rerun("e", set={"rule.min_chance": 0.6, "rule.max_risk": 0.009}, name="bold")
@@ -145,7 +149,14 @@ def test_faults_in_the_data_are_warnings(project):
     project.orders(("1A1", "never", 1), name="4")
     project.run()
     found = warnings(project)
-    assert found.keys() == {"sample_ratio_mismatch", "large_unit", "unreadable", "refused_file"}
+    assert found.keys() == {
+        "sample_ratio_mismatch",
+        "large_unit",
+        "unreadable",
+        "refused_file",
+        "feed",
+        "split",
+    }
     assert [each.split(": ")[0] for each in found["unreadable"]["examples"]] == [
         f"orders/3.csv:{line}" for line in (3, 4, 5)
     ]
@@ -153,7 +164,7 @@ def test_faults_in_the_data_are_warnings(project):
     assert text.count("5 rows of orders set aside") == 1
     assert "mismatch from 2026-03-01 to 2026-03-02" in text
     assert "One unit, with 9,000" in text
-    assert "orders/4.csv" in text
+    assert text.count("orders/4.csv") == 1
 
 
 def test_outcomes_that_match_no_unit_are_a_warning(project):

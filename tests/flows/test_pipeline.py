@@ -146,7 +146,7 @@ def test_wrong_usage_changes_nothing(shipped, arguments, message):
 
 def test_a_concluded_experiment_is_frozen_and_outlives_its_settings(shipped):
     shipped.conclude("e")
-    shipped.enrol({"A": (300, 500), "B": (0, 500)}, name="2", start=12, days=1)
+    shipped.enrol({"A": (300, 500), "B": (60, 500)}, name="2", start=12, days=1)
     result = shipped.run_ok()
     assert (result.updated, result.alerts) == ({}, [])
     shipped.configure(sources={}).run_ok()
@@ -199,16 +199,12 @@ def test_a_file_that_path_has_left_behind_is_pointed_out(shipped):
     shipped.orders(("1A0", "2026-03-10 12:00", 1), name="corrected")
     result = shipped.shop(look_every=200, orders={"path": "orders/corrected.csv"}).command("run")
     assert "orders/1.csv still counts" in result.stderr
-    assert [warning["reason"] for warning in shipped.status()[0]["warnings"]] == ["outside_path"]
+    assert [warning["reason"] for warning in shipped.status()[0]["warnings"]] == [
+        "ambiguous",
+        "outside_path",
+    ]
     shipped.withdraw("orders/1.csv")
     assert shipped.rows("from health where reason = 'outside_path'") == []
-
-
-def test_outcomes_that_stop_arriving_are_pointed_out(shipped):
-    shipped.seen(*((f"n{i}", "AB"[i % 2], "2026-03-14 12:00") for i in range(600)), name="2")
-    shipped.run_ok()
-    query = "select metric from health where reason = 'lagging_source' order by 1"
-    assert shipped.rows(query) == [("bought",), ("spent",)]
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])

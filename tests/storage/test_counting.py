@@ -49,18 +49,70 @@ def test_an_order_with_only_a_date_counts_on_that_day_of_its_zone(project):
     assert project.final("bought") == {"A": (2, 2, 2), "B": (1, 0, 0)}
 
 
-def test_a_unit_leaves_when_it_is_seen_in_a_second_arm(project):
+def test_a_unit_stays_in_its_first_arm(project):
     project.shop(look_every=1).seen(
         ("u", "A", day(1)), ("v", "B", day(3)), ("u", "B", day(5)), ("w", "B", day(6))
     )
     project.orders(("u", day(2), 7))
     project.run_ok()
     query = "select n, total from arms where metric = 'spent' and arm = 'A' order by look"
-    assert project.rows(query) == [(1, 0), (1, 7), (0, 0), (0, 0)]
+    assert project.rows(query) == [(1, 0), (1, 7), (1, 7), (1, 7)]
     assert project.final("spent")["B"] == (2, 0, 0)
     assert project.rows("select units from health where reason = 'several_arms' and units > 0") == [
         (1,)
     ]
+
+
+def test_between_arms_seen_at_one_instant_the_planned_shares_decide(project):
+    project.shop(split=[9, 1]).seen(*((i, arm, day(1)) for i in range(2000) for arm in "AB"))
+    project.run_ok()
+    assert 160 < project.final("bought")["B"][0] < 240  # three standard errors
+
+
+def test_an_outcome_counts_through_its_whole_precision(project):
+    stamps = {"second": "10:00:05", "minute": "10:00", "milli": "10:00:05.400", "early": "10:00:04"}
+    project.shop().seen(*((unit, "A", day(1, "10:00:05.400700")) for unit in stamps))
+    project.orders(*((unit, day(1, clock), 1) for unit, clock in stamps.items()))
+    project.run_ok()
+    assert project.health("bought") == {"counted": 3, "before_exposure": 1}
+
+
+def test_guests_are_orphans_and_exposures_need_a_unit(project):
+    project.shop().seen(("u", "A", day(1)), ("null", "B", day(1)))
+    project.orders(("u", day(2), 1), ("", day(2), 2), ("null", day(2), 4))
+    project.run_ok()
+    assert project.health() == {"counted": 1, "no_unit": 1}
+    assert project.health("spent") == {"counted": 1, "orphan": 2}
+
+
+def test_an_id_has_its_earliest_time_and_its_last_values(project):
+    paid = {"type": "revenue", "source": "orders", "value": "amount", "window": "1d"}
+    project.shop(orders={"id": "id"}, metrics={"m": paid | {"where": {"status": "paid"}}})
+    project.seen(("u", "A", day(1)), ("v", "A", day(9)))
+    header, soon = "id,user,at,amount,status", day(1, "13:00")
+    first = [(id, "u", soon, 2**id, "paid") for id in range(8)]
+    project.write(
+        "orders/1.csv", header, [*first, (7, "u", soon, 128, "void"), (9, "x", day(9), 1, "")]
+    )
+    project.run_ok()
+    cancelled = [(id, "u", soon, 2**id, "cancelled") for id in range(1, 7)]
+    project.write("orders/2.csv", header, [(0, "u", day(5), 1000, "paid"), *cancelled])
+    project.run_ok()
+    assert project.final("m")["A"] == (1, 1, 1000)
+
+
+def test_a_window_closes_only_as_far_as_its_source_has_reached(project):
+    project.shop(
+        look_every=1, metrics={"m": {"type": "conversion", "source": "orders", "window": "1d"}}
+    )
+    project.seen(*((f"u{n}", "A", day(n)) for n in range(1, 8)))
+    project.orders(*((f"u{n}", day(n, "13:00"), 1) for n in (1, 2, 3)))
+    project.run_ok()
+    sizes = "select list(n order by look) from arms where arm = 'A'"
+    assert project.rows(sizes) == [([0, 1, 2, 2, 2, 2, 2, 2],)]
+    project.orders(("stranger", day(6, "13:00"), 1), name="2")
+    project.run_ok()
+    assert project.rows(sizes) == [([0, 1, 2, 3, 4, 5, 5, 5],)]
 
 
 def test_a_window_runs_from_the_first_exposure(project):
@@ -223,7 +275,7 @@ class TestRepeats:
         project.seen(
             ("w", "B", day(3)), ("x", "B", day(4)), ("y", "B", day(7)), ("z", "B", day(8)), name="2"
         )
-        project.write("orders/1.csv", "id,user,at,amount", [(1, "u", day(2), 5)])
+        project.write("orders/1.csv", "id,user,at,amount", [(1, "u", day(5), 5)])
         project.run_ok()
         project.write("orders/2.csv", "id,user,at,amount", [(1, "w", day(6), 8)])
         project.run_ok()

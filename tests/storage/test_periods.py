@@ -91,24 +91,23 @@ def test_sums_of_squares_may_be_large(project):
     assert project.final("spent")["B"] == (10**8, 10**7, 10**12)
 
 
-def test_running_totals_are_never_added_up_unasked(project):
-    rows = [row(day, arm, 100 * day, 10 * day) for day in range(1, 8) for arm in "AB"]
-    configure(project, cumulative=None).write("totals/1.csv", HEADER, rows)
-    result = project.command("run")
-    assert result.exit_code == 2 and "set cumulative = true" in result.stderr
-    configure(project, cumulative=False).run_ok()
-    assert trajectory(project)[-1] == (2800, 280)
-
-
-@pytest.mark.parametrize(
-    ("cumulative", "note"), [(True, "often fall"), (False, "2026-03-08 has more")]
-)
-def test_odd_totals_are_noted(project, cumulative, note):
+def test_running_totals_that_often_fall_are_in_doubt(project):
     rows = [row(day, "B", 100 - day, 10) for day in range(1, 8)]
-    rows += [] if cumulative else [row(8, "B", 20, 21)]
-    configure(project, cumulative=cumulative).write("totals/1.csv", HEADER, rows)
+    configure(project, cumulative=True).write("totals/1.csv", HEADER, rows)
     project.run_ok()
-    assert note in project.rows("select detail from health where reason = 'odd_totals'")[0][0]
+    assert "often fall" in dict(project.rows("select doubt, text from doubts"))["impossible"]
+
+
+def test_where_picks_the_converters_among_rows_that_count_units_by_outcome(project):
+    metric = {"type": "conversion", "value": "n", "where": {"outcome": "yes"}}
+    project.configure(
+        sources={"s": {"path": "counts.csv", "arm": "arm", "count": "n"}},
+        experiments={"e": {"source": "s", "arms": ["A", "B"], "metrics": {"m": metric}}},
+    )
+    counts = [("A", "yes", 3), ("A", "no", 27), ("B", "yes", 5), ("B", "no", 45)]
+    project.write("counts.csv", "arm,outcome,n", counts)
+    project.run_ok()
+    assert project.final("m") == {"A": (30, 3, 3), "B": (50, 5, 5)}
 
 
 def test_impossible_totals_are_named(project):
