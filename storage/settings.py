@@ -119,7 +119,9 @@ class Source(Table):
     encoding: str | None = _key('The text encoding, such as "cp1252".')
     sheet: Text | None = _key("The worksheet of an xlsx file.")
     on_rewrite: Literal["replace", "add"] | None = _key("What an overwritten file means.")
-    rows: Literal["events", "snapshots"] | None = _key("What a unit's return in a new file means.")
+    rows: Literal["events", "snapshots", "revisions"] | None = _key(
+        "What a unit's return in a new file means."
+    )
     count: Column | None = _key("Column of unit counts. It marks a source of totals.")
     cumulative: bool | None = _key("Whether totals run from the start, not per period.")
 

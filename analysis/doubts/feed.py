@@ -96,7 +96,7 @@ def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
             index = facts.design.arms.index(arm)
             own, joined = rows[:, index], enrolled[:, index]
             is_slow_start = not spell.start and spell.stop <= _SLOW_START and own.any()
-            if not is_slow_start and _has_halved(own, joined, spell):
+            if not is_slow_start and _has_fallen(own, joined, spell):
                 what = (
                     f'Source "{source}" has had few or no rows for {arm} {_when(facts, spell)}, '
                     "unlike for the rest."
@@ -104,10 +104,13 @@ def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
                 yield Finding(what, f"Check the tracking in {arm}. {_LOAD_THEM}", metric, source)
 
 
-def _has_halved(rows: Floats, enrolled: Floats, spell: slice) -> bool:
-    """For its own units. If not, this arm has lost no rows: another has gained some."""
-    inside, joined = rows[spell].sum(), enrolled[spell].sum()
-    return bool(2 * inside * (enrolled.sum() - joined) <= (rows.sum() - inside) * joined)
+def _has_fallen(rows: Floats, enrolled: Floats, spell: slice) -> bool:
+    """For its own units. If not, this arm has lost no rows: another has gained some.
+
+    From the start it must have had next to none, or any later rise would pass for a fault.
+    """
+    inside, joined, times = rows[spell].sum(), enrolled[spell].sum(), 2 if spell.start else 10
+    return bool(times * inside * (enrolled.sum() - joined) <= (rows.sum() - inside) * joined)
 
 
 def _drops(facts: Facts, rows: Floats, to: float) -> Iterator[tuple[str, slice]]:

@@ -68,7 +68,9 @@ def drop_in_one_arm(own: Floats, others: Floats, share: float, to: float) -> sli
         (slice(int(gains[:-1].argmin()), len(own)), 7.5),
     ):
         inside = counts[span].sum(0)
-        outside = usual - inside
+        # The arms may differ in the time of day at which their outcomes come.
+        clock = np.arange(len(own)) % DAY
+        outside = counts[np.isin(clock, clock[span])].sum(0) + guess - inside
         due = inside[1] * outside[0] / outside[1]
         is_large = due - inside[0] >= np.sqrt(usual[0])
         if inside[0] <= to * due and is_large and log_ratio(inside, outside) >= needed:

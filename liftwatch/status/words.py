@@ -138,6 +138,8 @@ def other_alerts(overview: Overview) -> list[Row]:
 
 def standing_alert(overview: Overview, alert: Row) -> str:
     since = f"{alert['id']}, standing since {alert['raised_at']:%Y-%m-%d}"
+    if alert["kind"] == "stale" and any(row["text"] in alert["message"] for row in overview.doubts):
+        return f"Stale: rows are missing ({since})."
     if alert["kind"] in ("harm", "stale"):
         return f"{alert_lines(overview, alert)[0]} ({since})"
     sentence = f"{alert_title(alert)} ({since})."

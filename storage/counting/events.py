@@ -79,7 +79,7 @@ def row_text(con: Connection, definition: Definition, name: str, *, shared: bool
     having = run(
         con,
         """
-        with loaded as (from store.files where source = ? and status <> 'refused')
+        with loaded as (from store.files where source = ? and status not in ('refused', 'skipped'))
         select name, if(count(*) < (select count(*) from loaded), list(id), null)
         from (select id, unnest(columns) as name from loaded)
         group by name order by name
@@ -110,6 +110,7 @@ def _mark_repeats(
     event_id = text_column(source.id) if source.id else "null::varchar"
     unit = text_column(source.unit) if source.unit else "null::varchar"
     snapshots = source.rows == "snapshots"
+    replaced_by = {"snapshots": "unit, belongs", "revisions": "unit, time"}.get(source.rows or "")
     suspect = (
         f"if({event_id} is null, {'key' if snapshots else 'hash(key, time)'}, hash({event_id}))"
     )
@@ -117,7 +118,7 @@ def _mark_repeats(
     if not find_shared_hashes(con, f"select {suspect} from {rows.table} where {mergeable}"):
         return False
 
-    files_add_up = snapshots or (source.rows == "events" and not source.time)
+    files_add_up = bool(replaced_by) or (source.rows == "events" and not source.time)
     run(
         con,
         f"""
@@ -146,7 +147,7 @@ def _mark_repeats(
         select row, case
             when row_number() over copies > 1
                 then if(shared = first(shared) over copies, 'repeat', 'conflicting_id')
-            when {snapshots} and id is null and file < max(file) over (partition by unit, belongs)
+            when id is null and file < max(file) over (partition by {replaced_by or "row"})
                 then 'superseded'
             when occurrence > 1 and not fine then 'twin'
         end as repeat,

@@ -54,7 +54,7 @@ def re_exports(
             f"{again:,} of its rows have the unit and time of earlier ones, but not all are the "
             f'same: see unit "{example[:80]}" in {paths[earlier]}. If it exports those events '
             "again, set the source's `id` to the column that identifies an event, or `rows` to "
-            '"snapshots" so that the later file wins. If they are other events, set `rows` to '
+            '"revisions" so that the later rows win. If they are other events, set `rows` to '
             '"events".'
         )
         for file, again, example, earlier in found

@@ -118,7 +118,7 @@ _COLUMNS = {
     "runs.experiments": "Experiments that it updated.",
     "runs.problems": "What failed.",
     "files.file": "Its number, in the order of arrival.",
-    "files.status": "loaded, duplicate, refused, replaced or withdrawn.",
+    "files.status": "loaded, duplicate, refused, replaced, withdrawn or skipped.",
     "files.rows": "Rows read, those set aside included.",
     "files.set_aside": "Its rows in `set_aside`.",
     "files.problem": "Why it was refused, or what else to know of it.",

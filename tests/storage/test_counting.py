@@ -293,6 +293,13 @@ class TestOneRowPerUnit:
     def export(self, project, name, *rows):
         project.write(f"seen/{name}.csv", "user,arm,rounds", rows)
 
+    def test_revisions_replace_only_rows_of_the_same_unit_and_time(self, project):
+        project.shop(orders={"rows": "revisions"}).seen(("u", "A", day(1)))
+        project.orders(("u", day(2), 1), ("u", day(3), 2))
+        project.orders(("u", day(3), 4), ("u", day(4), 8), name="2")
+        project.run_ok()
+        assert project.final("spent")["A"] == (1, 1, 13)
+
     @pytest.mark.parametrize(("rows", "total"), [("snapshots", 10), ("events", 13)])
     def test_a_returning_unit_needs_the_rows_key(self, project, rows, total):
         self.configure(project)

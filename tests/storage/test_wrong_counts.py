@@ -32,7 +32,12 @@ def test_an_order_in_the_minute_of_its_exposure_counts(project):
 
 @pytest.mark.parametrize(
     ("setting", "total"),
-    [({"id": "order"}, 45), ({"rows": "snapshots"}, 45), ({"rows": "events"}, 85)],
+    [
+        ({"id": "order"}, 45),
+        ({"rows": "snapshots"}, 45),
+        ({"rows": "revisions"}, 45),
+        ({"rows": "events"}, 85),
+    ],
     ids=str,
 )
 def test_a_re_export_waits_until_a_setting_says_what_it_means(project, setting, total):
