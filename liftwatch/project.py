@@ -11,6 +11,7 @@ from liftwatch.flows import upkeep
 from liftwatch.flows.launch import launch
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.storage.database import Parameters
+from liftwatch.storage.interrupts import in_a_thread
 from liftwatch.storage.results.query import open_results
 from liftwatch.terminal import progress
 
@@ -53,8 +54,12 @@ class Project:
 
     def sql(self, query: str, parameters: Parameters = None) -> "pl.DataFrame":
         """Runs one read-only query on the published results."""
-        with open_results(self.folder) as results:
-            return results.frame(query, parameters)
+
+        def answer() -> "pl.DataFrame":
+            with open_results(self.folder) as results:
+                return results.frame(query, parameters)
+
+        return in_a_thread(answer)
 
     def status(self, experiment: str | None = None) -> list[dict[str, Any]]:
         """What `liftwatch status --json` prints: one record for each experiment."""

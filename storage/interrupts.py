@@ -32,6 +32,12 @@ def in_threads(step: Callable[[T], R], items: Sequence[T], threads: int) -> Iter
         yield from pool.map(lambda context, item: context.run(step, item), contexts, items)
 
 
+def in_a_thread(work: Callable[[], R]) -> R:
+    """For a user's query: within a join that yields no row, DuckDB never looks for signals."""
+    [result] = in_threads(lambda _: work(), [None], threads=1)
+    return result
+
+
 @contextmanager
 def stopping_together() -> Iterator[None]:
     """If the block is cut short, so is each thread that queries in a copy of its context."""

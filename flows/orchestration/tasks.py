@@ -23,6 +23,7 @@ from liftwatch.flows.recording import publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.updating import Update, update_experiment
 from liftwatch.storage.database import is_passing
+from liftwatch.storage.interrupts import stopping_together
 
 T = TypeVar("T")
 
@@ -100,7 +101,7 @@ class TaskSteps:
 
     def update(self, folder: Path, intake: Intake, rebuild: bool) -> list[Update]:
         names, updates = intake.pending, list[Update]()
-        with _submitter(intake) as submit:
+        with _submitter(intake) as submit, stopping_together():
             futures = [submit(folder=folder, name=name, rebuild=rebuild) for name in names]
             for name, future in zip(names, futures, strict=True):
                 self._progress(len(names) + len(updates), 2 * len(names))

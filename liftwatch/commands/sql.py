@@ -26,6 +26,12 @@ def sql(query: str, form: str, folder: Path) -> None:
       liftwatch sql "from trajectory" --format csv > trajectory.csv
       liftwatch sql "select view_name, comment from duckdb_views() where not internal"
     """
+    from liftwatch.storage.interrupts import in_a_thread
+
+    in_a_thread(lambda: _answer(query, form, folder))
+
+
+def _answer(query: str, form: str, folder: Path) -> None:
     from liftwatch.storage.results.query import open_results
 
     with open_results(folder) as results:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ def _page(folder: Path, experiment: str | None) -> str:
     )
 
 
+@cache  # bundling takes seconds
 def _script() -> str:
     vega = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
     return f"{vega}\n{_asset('page.js')}"

@@ -69,3 +69,15 @@ def test_a_run_of_several_experiments_stops_and_the_next_recovers(project, ctrl_
     assert set(project.run_ok().updated) == set("efg")
     assert project.final("bought", "g") == {"A": (10, 1, 1), "B": (10, 2, 2)}
     assert project.rows("select status from runs order by run") == [("interrupted",), ("done",)]
+
+
+def test_a_users_query_stops(project, ctrl_c, monkeypatch):
+    def pressing(self, query):
+        ctrl_c().start()
+        return query
+
+    project.shop().run_ok()
+    monkeypatch.setattr("liftwatch.storage.results.query.Results._checked", pressing)
+    assert project.command("sql", BARREN).stderr.strip() == "Aborted!"
+    with pytest.raises(KeyboardInterrupt):
+        project.sql(BARREN)
