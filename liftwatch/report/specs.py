@@ -107,7 +107,7 @@ def _chance(x: Spec) -> list[Spec]:
     return [
         *_alerts(x),
         *_lines(lines, x, y, others="datum.prob"),
-        *_threshold("min_chance", "to ship", y, below=True),
+        *_threshold("min_chance", "chance needed", y, below=True),
         *_threshold("min_chance > 0.5 ? 1 - min_chance : null", "to rule it out", y),
         *_hover(x, tooltip),
     ]

@@ -111,7 +111,7 @@ def test_an_alert_stands_until_its_evidence_has_clearly_moved(outbox, first, ins
 
 
 def test_a_verdict_that_hovers_at_its_threshold_raises_one_alert(outbox):
-    looks = [open_look(f"500/10000 {converters}/10000") for converters in (597, 607) * 5]
+    looks = [open_look(f"500/10000 {converters}/10000") for converters in (603, 613) * 5]
     assert [look.look["verdict"] for _, look in looks] == ["continue", "ship"] * 5
     assert [alert for look in looks for alert in outbox.review(*look)] == ["ship B"]
 

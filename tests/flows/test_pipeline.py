@@ -246,7 +246,7 @@ def test_lower_is_better_alike_in_sql_status_report_and_alert(project, tmp_path)
     project.run_ok()
     assert project.rows("select conjugate_prob from latest")[0][0] == pytest.approx(5 / 6, abs=1e-4)
 
-    project.enrol({"A": (150, 1000), "B": (100, 1000)}, name="2")
+    project.enrol({"A": (156, 1000), "B": (100, 1000)}, name="2")
     [alert] = project.run_ok().alerts
     [(prob, lift)] = project.rows("select shrunk_prob, shrunk_lift from latest")
     assert (alert["kind"], alert["arm"]) == ("ship", "B") and lift < 0 < 0.95 < prob < 0.999
