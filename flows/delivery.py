@@ -4,7 +4,8 @@ An alert is marked only after it was sent, so a kill in between sends it again.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
@@ -13,6 +14,7 @@ from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage import outbox
 from liftwatch.storage.database import Row, open_store
+from liftwatch.storage.outbox import Delivery
 from liftwatch.storage.project_file import load_settings
 from liftwatch.storage.settings import Channel
 
@@ -21,30 +23,31 @@ LONGEST_WAIT_SECONDS = 30
 """A channel that asks for a longer pause is left to a later run."""
 
 
-@dataclass(frozen=True)
-class Attempt:
-    channel: str
-    alert: str
-    error: str | None
-
-
 def deliver_alerts(folder: Path) -> list[str] | None:
     """One message per channel that failed; None if nothing was waiting."""
     with open_store(folder) as con:
         waiting = outbox.waiting(con)
         channels = load_settings(folder).alerts if waiting else {}
-        queues = {name: alerts for name, alerts in waiting.items() if name in channels}
-        last = {}
+        queues = {name: queue for name, queue in waiting.items() if name in channels}
         for attempt in _send_all(channels, queues):
-            outbox.note_attempt(con, attempt.alert, attempt.channel, attempt.error, utc_now())
-            last[attempt.channel] = attempt
-    failures = [
-        f'alert {attempt.alert} did not reach channel "{name}": {attempt.error}. '
-        "The next run tries again."
-        for name, attempt in sorted(last.items())
-        if attempt.error
-    ]
+            outbox.note_attempt(con, attempt, utc_now())
+        left = outbox.waiting(con) if queues else {}
+    failures = [_complaint(left[name]) for name in sorted(queues) if name in left]
     return failures if queues else None
+
+
+def _complaint(queue: list[Delivery]) -> str:
+    first, until = queue[0], _paused_until(queue)
+    when = f"The first run after {until:%H:%M:%S} UTC" if until else "The next run"
+    return (
+        f'alert {first.alert["id"]} did not reach channel "{first.channel}": {first.error}. '
+        f"{when} tries again."
+    )
+
+
+def _paused_until(queue: list[Delivery]) -> datetime | None:
+    now = utc_now()
+    return next((d.paused_until for d in queue if d.paused_until and d.paused_until > now), None)
 
 
 def send_test(folder: Path, names: Sequence[str] = ()) -> dict[str, str | None]:
@@ -70,20 +73,20 @@ def send_test(folder: Path, names: Sequence[str] = ()) -> dict[str, str | None]:
         "run": 0,
         "standing": False,
     }
-    queues = {name: [alert] for name in names or channels}
+    queues = {name: [Delivery(name, alert)] for name in names or channels}
     errors = {attempt.channel: attempt.error for attempt in _send_all(channels, queues)}
     return {name: errors[name] for name in queues}
 
 
 def _send_all(
-    channels: Mapping[str, Channel], queues: Mapping[str, list[Row]]
-) -> Iterator[Attempt]:
+    channels: Mapping[str, Channel], queues: Mapping[str, list[Delivery]]
+) -> Iterator[Delivery]:
     """Every attempt, as it ends."""
-    ended, abandoned = SimpleQueue[Attempt | None](), Event()
+    ended, abandoned = SimpleQueue[Delivery | None](), Event()
 
     def work(name: str) -> None:
         try:
-            for attempt in _send_in_order(name, channels[name], queues[name], abandoned.wait):
+            for attempt in _send_in_order(channels[name], queues[name], abandoned.wait):
                 ended.put(attempt)
         finally:
             ended.put(None)
@@ -98,20 +101,33 @@ def _send_all(
 
 
 def _send_in_order(
-    name: str, channel: Channel, alerts: list[Row], abandoned_within: Callable[[float], bool]
-) -> Iterator[Attempt]:
-    """Stops at an alert that cannot be sent, so that no later one overtakes it."""
-    from liftwatch.flows.channels import send
+    channel: Channel, queue: list[Delivery], abandoned_within: Callable[[float], bool]
+) -> Iterator[Delivery]:
+    """Stops where the channel fails, so that no later alert overtakes one that waits for it."""
+    from liftwatch.flows.channels import Sender
 
-    for alert in alerts:
+    if (until := _paused_until(queue)) is not None:
+        seconds = (until - utc_now()).total_seconds()
+        if seconds > LONGEST_WAIT_SECONDS or abandoned_within(seconds):
+            return
+    sender, unmended = Sender(channel), set[str]()
+    for delivery in queue:
+        if delivery.error in unmended:  # or one bad address would slow each run more than the last
+            continue
+        reached = set(delivery.reached)
         for backoff in (*BACKOFF_SECONDS, None):
-            failure = send(channel, alert)
-            yield Attempt(name, alert["id"], failure.reason if failure else None)
+            failure = sender.send(delivery.alert, reached)
             if not failure:
+                yield replace(delivery, error=None, paused_until=None)
                 break
-            if backoff is None or failure.retry_after > LONGEST_WAIT_SECONDS:
+            until = utc_now() + timedelta(seconds=failure.pause) if failure.pause else None
+            yield replace(delivery, error=failure.reason, reached=[*reached], paused_until=until)
+            if not failure.blocks:
+                unmended.add(failure.reason)
+                break
+            if backoff is None or not failure.passing or failure.pause > LONGEST_WAIT_SECONDS:
                 return
-            if abandoned_within(max(backoff, failure.retry_after)):
+            if abandoned_within(max(backoff, failure.pause)):
                 return
         if abandoned_within(0):
             return

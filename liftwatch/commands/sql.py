@@ -1,4 +1,5 @@
 import csv
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -6,11 +7,13 @@ from pathlib import Path
 import click
 
 from liftwatch.commands._options import project_option
-from liftwatch.terminal import table
+from liftwatch.terminal import plain, table
 
 Cells = Sequence[str | None]
 
-_NUMERIC = ("INT", "DOUBLE", "FLOAT", "DECIMAL")
+_NUMERIC = re.compile(r"\w*INT(EGER)?|INTERVAL|DOUBLE|FLOAT|DECIMAL\([\d, ]+\)")
+_RAW_IN_JSON = re.compile(r"[\x7f-\x9f]")
+"""The control characters that JSON need not escape."""
 
 
 @click.command()
@@ -36,7 +39,8 @@ def _answer(query: str, form: str, folder: Path) -> None:
 
     with open_results(folder) as results:
         if form == "json":
-            click.echo("[" + ",\n ".join(results.json(query)) + "]")
+            text = "[" + ",\n ".join(results.json(query)) + "]"
+            click.echo(_RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
         else:
             (_write_csv if form == "csv" else _write_table)(*results.text(query))
 
@@ -52,14 +56,20 @@ def _write_table(names: list[str], types: list[str], rows: Iterable[Cells]) -> N
 
 
 def _write_csv(names: list[str], types: list[str], rows: Iterable[Cells]) -> None:
-    texts = [index for index, kind in enumerate(types) if not any(n in kind for n in _NUMERIC)]
+    texts = [index for index, kind in enumerate(types) if not _NUMERIC.fullmatch(kind)]
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_no_formula, names))
+    safe = _for_terminal if sys.stdout.isatty() else _no_formula
+    writer.writerow(map(safe, names))
     for row in rows:
         cells = list(row)
         for index in texts:
-            cells[index] = _no_formula(cells[index])
+            cells[index] = safe(cells[index])
         writer.writerow(cells)
+
+
+def _for_terminal(text: str | None) -> str | None:
+    """A file or a pipe gets control characters as they are, since they are data."""
+    return _no_formula(text and plain(text))
 
 
 def _no_formula(text: str | None) -> str | None:

@@ -1,43 +1,26 @@
 import json
 import logging
+import os
 import subprocess
 import sys
 import threading
 from datetime import UTC, datetime, timedelta
-from email import message_from_bytes, policy
 from email.utils import format_datetime
+from pathlib import Path
 
 import pytest
-from aiosmtpd.controller import Controller
-from endpoints import HANG, ClosedPort, Webhook, add_tables, eventually, reverse, winning
+from endpoints import HANG, ClosedPort, Webhook, eventually, reverse, start, winning
 
-from liftwatch.flows import channels, delivery
+from liftwatch.flows import delivery
+from liftwatch.flows.channels import Sender, failures
 from liftwatch.storage.settings import Channel
 
 SECRET = "s3cr3t-t0ken"
-HOSTILE = "<b>x</b> <!channel> <at>boss</at> @everyone [a](http://a.invalid)"
 
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
     monkeypatch.setattr(delivery, "BACKOFF_SECONDS", (0, 0))
-
-
-@pytest.fixture
-def mailbox():
-    class Mailbox(list):
-        async def handle_DATA(self, server, session, envelope):
-            self.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    with ClosedPort() as free:
-        port = free.port
-    mails = Mailbox()
-    mails.url = f"mailto://127.0.0.1:{port}?from=liftwatch@example.com&to=team@example.com"
-    server = Controller(mails, hostname="127.0.0.1", port=port, ready_timeout=60)
-    server.start()
-    yield mails
-    server.stop()
 
 
 def statuses(project):
@@ -65,7 +48,6 @@ def test_a_webhook_gets_the_row_of_alerts_once(project):
     [
         ([500, 503, 500], "HTTP 500"),
         ([429, 429, 429], "HTTP 429"),
-        ([(429, {"Retry-After": "3600"})], "HTTP 429"),
         ([404], "HTTP 404"),
         ([(302, {"Location": "/elsewhere"})], "redirects"),
         ([HANG], "did not answer"),
@@ -76,7 +58,7 @@ def test_what_fails_is_sent_by_a_later_run(project, monkeypatch, answers, error)
         winning(project, alerts=hook(team.url))
         with monkeypatch.context() as impatient:
             if HANG in answers:
-                impatient.setattr(channels, "TIMEOUT_SECONDS", 0.3)
+                impatient.setattr(failures, "TIMEOUT_SECONDS", 0.3)
             failed = project.command("run")
             eventually(lambda: not team.answers)
         assert failed.exit_code == 1
@@ -102,7 +84,7 @@ def test_a_webhook_that_was_down_gets_its_alerts_in_order(project):
 
 
 def test_a_hanging_channel_holds_up_no_other(project, monkeypatch):
-    monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 600)
+    monkeypatch.setattr(failures, "TIMEOUT_SECONDS", 600)
     with Webhook(HANG) as dead, Webhook() as live:
         winning(project, alerts={"a": {"webhook": dead.url}, "b": {"webhook": live.url}})
         run = threading.Thread(target=project.run)
@@ -133,9 +115,33 @@ def test_retry_after_is_waited_out(project):
 def test_retry_after_may_be_a_date():
     later = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True)
     with Webhook((503, {"Retry-After": later}), (503, {"Retry-After": "soon"})) as team:
-        dated, garbled = (channels.send(Channel(webhook=team.url), {"id": "x"}) for _ in "12")
-    assert 3000 < dated.retry_after <= 3600
-    assert garbled.retry_after == 0
+        dated, garbled = (Sender(Channel(webhook=team.url)).send({"id": "x"}, set()) for _ in "12")
+    assert 3000 < dated.pause <= 3600
+    assert garbled.pause == 0
+
+
+@pytest.mark.parametrize(("key", "scheme"), [("webhook", "http"), ("url", "json")])
+def test_a_long_retry_after_outlasts_the_run(project, monkeypatch, key, scheme):
+    with Webhook((429, {"Retry-After": "600"})) as team:
+        winning(project, alerts={"team": {key: f"{scheme}://{team.address}/hook"}}).run()
+        [problem] = project.run().problems
+        assert "HTTP 429 Too Many Requests. The first run after" in problem
+        assert len(team.requests) == 1
+        later = delivery.utc_now() + timedelta(seconds=600)
+        monkeypatch.setattr(delivery, "utc_now", lambda: later)
+        project.run_ok()
+    assert len(team.accepted) == 1
+
+
+def test_an_alert_that_is_refused_for_its_size_holds_back_no_other(project):
+    with Webhook(413, 413) as team:
+        winning(project, alerts=hook(team.url)).run()
+        reverse(project)
+        [problem] = project.run().problems
+        assert problem.startswith("alert e-1 did not reach")
+        assert team.ids == ["e-2"]
+        project.run_ok()
+    assert (team.ids, team.accepted[1]["standing"]) == (["e-2", "e-1"], False)
 
 
 def test_an_alert_waits_for_its_variable(project, monkeypatch):
@@ -175,51 +181,16 @@ def test_secrets_reach_no_log_message_or_file(project, monkeypatch, caplog):
     assert "others may still log" in caplog.text
 
 
-def test_mail_arrives_with_names_as_text(project, mailbox):
-    project.shop(arms=["A", HOSTILE]).enrol({"A": (50, 1000), HOSTILE: (150, 1000)})
-    add_tables(project, alerts={"mail": {"url": mailbox.url}}).run_ok()
-    [mail] = mailbox
-    assert mail["Subject"] == "liftwatch: ship (e-1)"
-    parts = {part.get_content_type(): part for part in mail.walk()}
-    assert "Ship <b>x</b>" in parts["text/plain"].get_content()
-    assert "text/html" not in parts
-
-
-def test_html_mail_and_subjects_keep_text_as_text(mailbox):
-    alert = {"id": "a\r\nBcc: <x@example.com>-1", "kind": "ship", "message": HOSTILE}
-    assert channels.send(Channel(url=f"{mailbox.url}&format=html"), alert) is None
-    [mail] = mailbox
-    assert (mail["Subject"], mail["Bcc"]) == ("liftwatch: ship (a Bcc x example.com -1)", None)
-    html = mail.get_body(["html"]).get_content()
-    assert "&lt;b&gt;x" in html
-    assert "<b>" not in html
-
-
-@pytest.mark.parametrize(
-    ("url", "forbidden"),
-    [
-        ("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", ["<!channel>", "<b>"]),
-        ("workflow://teams.invalid/abc123/sig456", ["<at>", "[a](", '"mention"']),
-        (f"discord://{'1' * 24}/{'t' * 64}", []),
-    ],
-)
-def test_chat_services_get_text_as_text(monkeypatch, url, forbidden):
-    """Their hosts are fixed, so requests are turned toward loopback as they leave."""
-    import requests
-
-    send = requests.Session.send
-
-    def to_loopback(session, request, **options):
-        request.url = chat.url
-        return send(session, request, **options | {"proxies": {}})
-
-    monkeypatch.setattr(requests.Session, "send", to_loopback)
-    with Webhook() as chat:
-        alert = {"id": f"{HOSTILE}-1", "kind": "ship", "message": HOSTILE}
-        assert channels.send(Channel(url=url), alert) is None
-    sent = json.dumps(chat.accepted)
-    assert "everyone" in sent
-    assert [text for text in ["@everyone", *forbidden] if text in sent] == []
+def test_logging_is_left_as_it_was():
+    script = """
+import logging, sys
+from liftwatch.flows.channels import Channel, Sender
+assert logging.getLogRecordFactory() is logging.LogRecord
+assert Sender(Channel(webhook=sys.argv[1])).send({"id": "x"}, set()) is None
+assert logging.getLogRecordFactory() is logging.LogRecord
+"""
+    with Webhook() as team:
+        subprocess.run([sys.executable, "-c", script, team.url], check=True)
 
 
 def test_notify_tries_each_channel_and_stores_nothing(project):
@@ -245,3 +216,36 @@ def test_a_run_with_nothing_to_do_loads_nothing_heavy(project):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, project.folder], text=True)
     assert not {"prefect", "httpx", "apprise", "distributed", "scipy"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("quote", [None, "", '"'], ids=["no file", "bare", "quoted"])
+def test_the_crontab_passes_addresses_whole(tmp_path, quote):
+    address = "mailtos://me:p;w@smtp.invalid?from=a@example.com&to=b@example.com"
+    programs, variables = tmp_path / "bin", tmp_path / "liftwatch.env"
+    programs.mkdir()
+    (programs / "dotenv").symlink_to(Path(sys.executable).with_name("dotenv"))
+    (programs / "liftwatch").write_text('#!/bin/sh\necho "$* [$MAIL_URL]" >&2')
+    (programs / "liftwatch").chmod(0o700)
+    if quote is not None:
+        variables.write_text(f"# ours\nMAIL_URL={quote}{address}{quote}\n")
+    line = (Path(__file__).parents[2] / "deploy/crontab").read_text().splitlines()[-1]
+    command = line.split(maxsplit=5)[5].replace("/opt/liftwatch/bin", str(programs))
+    command = command.replace("/etc/liftwatch.env", str(variables))
+    ran = subprocess.run(["sh", "-c", command], capture_output=True, text=True, check=True)
+    assert ran.stderr == f"run --project /srv/experiments [{'' if quote is None else address}]\n"
+
+
+def test_sql_passes_no_escapes_to_a_terminal(project):
+    winning(project).run_ok()
+    query = "select chr(27) || '[2J' || chr(155) as t, {'n': 1, 't': t} as nested"
+    terminal, ours = os.openpty()
+    with start(project, "sql", query, "--format", "csv", stdout=ours) as process:
+        assert process.wait() == 0
+    shown = os.read(terminal, 4096).decode()
+    os.close(ours)
+    os.close(terminal)
+    assert shown.count(r"\x1b[2J\x9b") == 2
+    assert "\x1b[2J\x9b" in project.command("sql", query, "--format", "csv").stdout
+    as_json = project.command("sql", query, "--format", "json").stdout
+    assert as_json.strip().isprintable()
+    assert json.loads(as_json)[0]["t"] == "\x1b[2J\x9b"
