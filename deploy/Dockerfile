@@ -9,7 +9,7 @@ COPY storage /src/storage
 RUN pip install --no-cache-dir "/src[dask]" \
     && rm -r /src \
     && useradd --uid 1000 --create-home liftwatch \
-    && install -d -o liftwatch /project /prefect
+    && install -d -o liftwatch /project
 
 # These also cover `prefect` commands run in this image, which report home by default.
 ENV DO_NOT_TRACK=1 \

@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from liftwatch.flows.pipeline import DirectSteps, Progress, run_pipeline
-from liftwatch.flows.prefect_api import configured_api, served_api
+from liftwatch.flows.prefect_api import Api, configured_api, served_api
 from liftwatch.flows.requests import Request, RunResult
 
 log = logging.getLogger("liftwatch")
 
-_temporary_api: ContextVar[str | None] = ContextVar("temporary_api", default=None)
+_temporary_api: ContextVar[Api | None] = ContextVar("temporary_api", default=None)
 
 
 def launch(folder: Path, request: Request, progress: Progress) -> RunResult:

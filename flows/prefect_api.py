@@ -1,10 +1,13 @@
 """Finds the Prefect API that should track a run, without paying for Prefect's import."""
 
 import os
+import secrets
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -13,21 +16,46 @@ from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.storage import layout
 
 
-def configured_api() -> str | None:
+@dataclass(frozen=True)
+class Api:
+    url: str
+    login: str | None = field(default=None, repr=False)
+    """Of a server that liftwatch has started. For any other, Prefect's own settings count."""
+
+
+def configured_api() -> Api | None:
     """Prefect's `api.url`, from the places where Prefect looks and in its order."""
-    return _setting("api", "url") or _active_profile().get("PREFECT_API_URL")
+    url = _setting("api", "url") or _active_profile().get("PREFECT_API_URL")
+    return Api(url) if url else None
 
 
-def served_api(folder: Path) -> str | None:
+def served_api(folder: Path) -> Api | None:
     """The API of this project's `serve`. The lock tells a live one from a killed one's note."""
     try:
-        url = _note(folder).read_text(encoding="utf-8")
+        url, _, login = _note(folder).read_text(encoding="utf-8").partition("\n")
         with _serve_lock(folder).acquire(blocking=False):
             return None
     except Timeout:
-        return url
-    except (FileNotFoundError, NotADirectoryError):
+        return Api(url, login or None)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
+
+
+def new_login() -> str:
+    return f"liftwatch:{secrets.token_urlsafe(24)}"
+
+
+def login_file(folder: Path) -> Path:
+    return layout.private_folder(folder) / "login"
+
+
+def project_login(folder: Path) -> str:
+    """For the server of `serve`. It is kept, so that a browser stays logged in after a restart."""
+    path = login_file(folder)
+    kept = path.read_text(encoding="utf-8").strip() if path.exists() else None
+    login = os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or kept or new_login()
+    _write_private(path, f"{login}\n")
+    return login
 
 
 @contextmanager
@@ -43,13 +71,20 @@ def sole_server(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def announced(folder: Path, url: str) -> Iterator[None]:
-    """Has the project's runs tracked at `url`."""
-    _note(folder).write_text(url, encoding="utf-8")
+def announced(folder: Path, api: Api) -> Iterator[None]:
+    """Has the project's runs tracked at `api`."""
+    _write_private(_note(folder), f"{api.url}\n{api.login or ''}")
     try:
         yield
     finally:
         _note(folder).unlink(missing_ok=True)
+
+
+def _write_private(path: Path, text: str) -> None:
+    """All at once, and at no moment readable by another user."""
+    with NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+        draft.write(text)
+    Path(draft.name).replace(path)
 
 
 def _note(folder: Path) -> Path:

@@ -71,6 +71,34 @@ class ClosedPort(socket.socket):
         self.port = self.getsockname()[1]
 
 
+def assert_closed(url, login):
+    """The Prefect API at `url` takes requests and event streams with `login`, and none without."""
+    import httpx
+    from websockets.exceptions import WebSocketException
+    from websockets.sync.client import connect
+
+    def request(token):
+        auth = token and tuple(token.split(":"))
+        return httpx.post(f"{url}/flows/", json={"name": "x"}, auth=auth, timeout=120).status_code
+
+    def opens(stream, token, protocols=("prefect",)):
+        address = f"ws{url.removeprefix('http')}/{stream}"
+        try:
+            with connect(address, subprotocols=protocols, proxy=None, open_timeout=120) as socket:
+                if not protocols:
+                    return True
+                socket.send(json.dumps({"type": "auth", "token": token}))
+                return json.loads(socket.recv())["type"] == "auth_success"
+        except WebSocketException:
+            return False
+
+    tokens = (None, "liftwatch:wrong", login)
+    assert [request(token) for token in tokens] == [401, 401, 201]
+    for stream in ("events/in", "events/out", "logs/out"):
+        assert [opens(stream, token) for token in tokens] == [False, False, True]
+        assert not opens(stream, None, protocols=None)
+
+
 def eventually(condition, seconds=240):
     """The first true value of `condition()`. The limit only ends a test that has failed."""
     deadline = time.monotonic() + seconds

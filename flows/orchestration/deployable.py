@@ -57,7 +57,12 @@ _OPTIONS: dict[str, Any] = {
 # Names may be numbers: Prefect's command line turns `-p experiment=123` into one.
 @flow(name="liftwatch-monitor", **_OPTIONS)
 def monitor(experiments: list[str | int] | None = None, project: str = ".") -> RunResult:
-    """Takes in new files, updates the looks, raises alerts and publishes."""
+    """Takes in new files, updates the looks, raises alerts and publishes.
+
+    Args:
+        experiments: Names from the project file. Leave it empty for all of them.
+        project: The folder that holds liftwatch.toml. Leave it as it is.
+    """
     return _run(project, Request(tuple(map(str, experiments or ()))))
 
 
@@ -68,7 +73,15 @@ def rerun(
     name: str | int | None = None,
     project: str = ".",
 ) -> RunResult:
-    """Rebuilds one experiment. With `settings` and a `name`, stores a what-if instead."""
+    """Rebuilds one experiment. With `settings` and a `name`, stores a what-if instead.
+
+    Args:
+        experiment: Its name in the project file, as checkout.
+        settings: For a what-if, the keys to change, as {"rule.max_risk": 0.001}. Leave it empty
+            to rebuild the experiment itself.
+        name: For a what-if, what to call it. It is stored as EXPERIMENT@NAME.
+        project: The folder that holds liftwatch.toml. Leave it as it is.
+    """
     what_if = None if name is None else str(name)
     return _run(project, Request.rerun(str(experiment), settings or {}, what_if))
 

@@ -1,4 +1,4 @@
-"""A Prefect server on loopback, in a process that cannot outlive the one that started it."""
+"""A Prefect server behind a login, in a process that cannot outlive the one that started it."""
 
 import gc
 import os
@@ -12,10 +12,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.flows.prefect_api import Api
 
-HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300
 _STOP_SECONDS = 30
 
@@ -23,35 +25,32 @@ _STOP_SECONDS = 30
 @dataclass(frozen=True)
 class Server:
     address: str
-    process: "subprocess.Popen[str]"
+    api: Api
     log: Path
-
-    @property
-    def api(self) -> str:
-        return f"{self.address}/api"
 
     def wait_until_ready(self) -> None:
         import httpx
 
         try:  # the socket already listens, so this waits for the first answer
-            httpx.get(f"{self.api}/health", timeout=_START_SECONDS, trust_env=False)
+            httpx.get(f"{self.api.url}/health", timeout=_START_SECONDS, trust_env=False)
         except httpx.HTTPError:
             raise _failure(self.log) from None
 
 
 @contextmanager
 def local_server(
-    home: Path, ports: Sequence[int], environment: Mapping[str, str]
+    home: Path, host: str, ports: Sequence[int], login: str, environment: Mapping[str, str]
 ) -> Iterator[Server]:
     """Yielded while still starting, on the first free of `ports`. Its files go in `home`."""
     home.mkdir(parents=True, exist_ok=True)
+    home.chmod(0o700)
     log = home / "server.log"
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", __name__, *map(str, ports)],
+            [sys.executable, "-m", __name__, host, *map(str, ports)],
             cwd=home,
-            env={**environment, "PREFECT_HOME": str(home)},
+            env={**environment, "PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": login},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -65,8 +64,10 @@ def local_server(
                 raise _failure(log)
             # A proxy could not reach it, and has no business seeing the traffic.
             exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-            os.environ["no_proxy"] = exempt if HOST in exempt else f"{exempt},{HOST}".lstrip(",")
-            yield Server(address, process, log)
+            if (name := urlsplit(address).hostname or "") not in exempt:
+                exempt = f"{exempt},{name}".lstrip(",")
+            os.environ["no_proxy"] = exempt
+            yield Server(address, Api(f"{address}/api", login), log)
         finally:
             process.stdin.close()
 
@@ -76,15 +77,17 @@ def _failure(log: Path) -> LiftwatchError:
     return LiftwatchError(f"the Prefect server did not start: {last_words or 'no answer'}")
 
 
-def _listen(ports: Sequence[int]) -> socket.socket:
+def _listen(host: str, ports: Sequence[int]) -> socket.socket:
     for port in ports:
         with suppress(OSError):
-            return socket.create_server((HOST, port))
-    sys.exit(f"port {port} is not free; choose another with --port")
+            return socket.create_server((host, port))
+    sys.exit(f"it cannot listen on {host}:{port}; choose another --port or --host")
 
 
 def _serve(listener: socket.socket) -> None:
-    address = f"http://{HOST}:{listener.getsockname()[1]}"
+    host, port = listener.getsockname()
+    host = LOOPBACK if host == "0.0.0.0" else host  # as in a container, with its port published
+    address = f"http://{host}:{port}"
     print(address, flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     os.environ |= {
@@ -92,14 +95,15 @@ def _serve(listener: socket.socket) -> None:
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(Path("ui").resolve()),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        # By default any web page open in a browser here could call the API, and so run code.
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
     }
     import uvicorn
     from prefect.server.api.server import create_app
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-    app = TrustedHostMiddleware(create_app(final=True), allowed_hosts=[HOST, "localhost"])
+    from liftwatch.flows.orchestration.patience import patient
+
+    app = TrustedHostMiddleware(patient(create_app(final=True)), allowed_hosts=[host, "localhost"])
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
     uvicorn.Server(config).run(sockets=[listener])
 
@@ -114,4 +118,4 @@ def _stop_with_parent() -> None:
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # the default makes collecting a fifth of the start-up
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    _serve(_listen([int(port) for port in sys.argv[1:]]))
+    _serve(_listen(sys.argv[1], [int(port) for port in sys.argv[2:]]))

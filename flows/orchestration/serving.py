@@ -2,15 +2,23 @@
 
 import logging
 import os
+import shlex
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
-from liftwatch.flows.orchestration.server import local_server
+from liftwatch.flows.orchestration.server import LOOPBACK, local_server
 from liftwatch.flows.orchestration.tracking import flush, home_in, load_prefect, using_api
-from liftwatch.flows.prefect_api import announced, configured_api, sole_server
+from liftwatch.flows.prefect_api import (
+    Api,
+    announced,
+    configured_api,
+    login_file,
+    project_login,
+    sole_server,
+)
 from liftwatch.storage import layout
 from liftwatch.storage.project_file import load_settings
 
@@ -20,16 +28,18 @@ USUAL_PORT = 4200
 RECONNECT_SECONDS = 15
 
 
-def serve(folder: Path, name: str | None, port: int | None, say: Callable[[str], None]) -> None:
+def serve(
+    folder: Path, name: str | None, host: str | None, port: int | None, say: Callable[[str], None]
+) -> None:
     """Returns on SIGINT or SIGTERM. Once it has been up, it outlasts any outage of the API."""
     load_settings(folder)
     api = configured_api()
-    if api and port is not None:
-        raise UsageError("--port is for a server of its own, but a Prefect API is configured")
+    if api and (host or port is not None):
+        raise UsageError(
+            "--host and --port are for its own server, but a Prefect API is configured"
+        )
     layout.private_folder(folder).mkdir(exist_ok=True)
-    with sole_server(folder):
-        if not api:
-            os.environ.update(home_in(layout.private_folder(folder) / "prefect"))
+    with sole_server(folder), nullcontext() if api else home_in(_home(folder)):
         load_prefect()
         logging.getLogger("prefect").addHandler(_Relay(logging.WARNING))
         from liftwatch.flows.orchestration.deployments import Deployments
@@ -37,7 +47,11 @@ def serve(folder: Path, name: str | None, port: int | None, say: Callable[[str],
         deployments = Deployments(folder, name, say)
         while True:
             try:
-                with _connected(api, port, say) as url, announced(folder, url):
+                with (
+                    nullcontext(api) if api else _own_server(folder, host, port, say) as found,
+                    using_api(found),
+                    announced(folder, found),
+                ):
                     return deployments.run(shared=bool(api))
             except Exception as error:
                 if not deployments.were_up:
@@ -47,23 +61,26 @@ def serve(folder: Path, name: str | None, port: int | None, say: Callable[[str],
                 time.sleep(RECONNECT_SECONDS)
 
 
+def _home(folder: Path) -> Path:
+    return layout.private_folder(folder) / "prefect"
+
+
 @contextmanager
-def _connected(api: str | None, port: int | None, say: Callable[[str], None]) -> Iterator[str]:
-    if api:
-        with using_api(api):
-            yield api
-        return
+def _own_server(
+    folder: Path, host: str | None, port: int | None, say: Callable[[str], None]
+) -> Iterator[Api]:
     say("Starting a Prefect server...")
-    ports = [USUAL_PORT, 0] if port is None else [port]
+    ports, login = [USUAL_PORT, 0] if port is None else [port], project_login(folder)
     environment = {"PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs", **os.environ}
-    with local_server(Path(os.environ["PREFECT_HOME"]), ports, environment) as server:
+    with local_server(_home(folder), host or LOOPBACK, ports, login, environment) as server:
         server.wait_until_ready()
-        with using_api(server.api):
-            say(f"Prefect UI: {server.address}")
-            try:
-                yield server.api
-            finally:
-                flush()
+        say(f"Prefect UI: {server.address}")
+        # Never the login itself, since this output often goes to a log.
+        say(f"To log in there, paste what this prints: cat {shlex.quote(str(login_file(folder)))}")
+        try:
+            yield server.api
+        finally:
+            flush()
 
 
 class _Relay(logging.Handler):

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.orchestration.server import local_server
+from liftwatch.flows.orchestration.server import LOOPBACK, local_server
 from liftwatch.flows.pipeline import Progress
+from liftwatch.flows.prefect_api import Api, new_login
 from liftwatch.flows.requests import Request, RunResult
 
 log = logging.getLogger("liftwatch")
@@ -23,14 +23,14 @@ _ANSWER_SECONDS = 15
 class ApiDown(LiftwatchError):
     """Prefect failed before the run began."""
 
-    def __init__(self, api: str, error: BaseException) -> None:
-        host = urlsplit(api).netloc.rpartition("@")[2]
+    def __init__(self, api: Api, error: BaseException) -> None:
+        host = urlsplit(api.url).netloc.rpartition("@")[2]
         status = getattr(getattr(error, "response", None), "status_code", None)
         why = f"HTTP {status}" if status else type(error).__name__
-        super().__init__(f"The Prefect API at {host or api} cannot be used ({why})")
+        super().__init__(f"The Prefect API at {host or api.url} cannot be used ({why})")
 
 
-def run_tracked(api: str, folder: Path, request: Request, progress: Progress) -> RunResult:
+def run_tracked(api: Api, folder: Path, request: Request, progress: Progress) -> RunResult:
     load_prefect()
     from liftwatch.flows.orchestration import deployable
 
@@ -67,38 +67,48 @@ def load_prefect() -> None:
         logging.getLogger("prefect").addHandler(logging.NullHandler())
 
 
-def home_in(folder: Path) -> dict[str, str]:
-    """The environment under which Prefect leaves the user's own Prefect folder alone."""
-    return {"PREFECT_HOME": str(folder), "PREFECT_PROFILE": "ephemeral"}
+@contextmanager
+def home_in(folder: Path) -> Iterator[None]:
+    """Prefect, if it is imported within the block, leaves the user's own Prefect folder alone."""
+    ours = {"PREFECT_HOME": str(folder), "PREFECT_PROFILE": "ephemeral"}
+    theirs = {name: os.environ[name] for name in ours if name in os.environ}
+    os.environ.update(ours)
+    try:
+        yield
+    finally:
+        for name in ours:
+            del os.environ[name]
+        os.environ.update(theirs)
 
 
 @contextmanager
-def using_api(api: str) -> Iterator[None]:
+def using_api(api: Api) -> Iterator[None]:
     """Points Prefect at `api`, which must answer."""
     from prefect import get_client, settings
 
-    with settings.temporary_settings({settings.PREFECT_API_URL: api}):
+    login = api.login or settings.get_current_settings().api.auth_string
+    with settings.temporary_settings({"api.url": api.url, "api.auth_string": login}):
         try:
             with (
                 settings.temporary_settings({settings.PREFECT_CLIENT_MAX_RETRIES: 0}),
                 get_client({"timeout": _ANSWER_SECONDS}, sync_client=True) as client,
             ):
-                client.hello()
+                client.hello().raise_for_status()
         except Exception as error:
             raise ApiDown(api, error) from None
         yield
 
 
 @contextmanager
-def temporary_api() -> Iterator[str]:
+def temporary_api() -> Iterator[Api]:
     """A server that shares neither settings nor files with the user's own Prefect."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
     bare = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_API_BLOCKS_REGISTER_ON_START": "false"}
     with (
         tempfile.TemporaryDirectory(prefix="liftwatch-") as home,
-        local_server(Path(home), [0], environment | bare) as server,
+        local_server(Path(home), LOOPBACK, [0], new_login(), environment | bare) as server,
     ):
-        with patch.dict(os.environ, home_in(Path(home))):
+        with home_in(Path(home)):
             load_prefect()
         server.wait_until_ready()
         try:

@@ -5,7 +5,15 @@ from pathlib import Path
 import pytest
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.prefect_api import announced, configured_api, served_api, sole_server
+from liftwatch.flows.prefect_api import (
+    Api,
+    announced,
+    configured_api,
+    login_file,
+    project_login,
+    served_api,
+    sole_server,
+)
 
 PROFILES = """
 active = "{}"
@@ -27,12 +35,15 @@ from liftwatch.flows.prefect_api import configured_api
 import liftwatch.flows.orchestration
 from prefect.settings import Settings
 
-print(configured_api(), Settings().api.url)
+def show():
+    print(getattr(configured_api(), "url", None), Settings().api.url)
+
+show()
 del os.environ["PREFECT_API_URL"]
 for file in sys.argv[1:]:
-    print(configured_api(), Settings().api.url)
+    show()
     os.remove(file)
-print(configured_api(), Settings().api.url)
+show()
 """
 
 
@@ -55,7 +66,7 @@ def test_only_the_active_profile_counts(monkeypatch):
     write({"prefect-home/profiles.toml": PROFILES.format("quiet")})
     assert configured_api() is None
     monkeypatch.setenv("PREFECT_PROFILE", "team")
-    assert configured_api() == "http://profile.invalid/api"
+    assert configured_api() == Api("http://profile.invalid/api")
 
 
 def test_other_tools_broken_files_stop_no_run():
@@ -64,12 +75,27 @@ def test_other_tools_broken_files_stop_no_run():
     assert configured_api() is None
 
 
-def test_a_note_counts_only_while_its_serve_lives(tmp_path):
+@pytest.mark.parametrize("login", [None, "me:s3cr3t"])
+def test_a_note_counts_only_while_its_serve_lives(tmp_path, login):
+    api = Api("http://served.invalid/api", login)
     (tmp_path / ".liftwatch").mkdir()
-    with announced(tmp_path, "http://served.invalid/api"):
+    with announced(tmp_path, api):
         assert served_api(tmp_path) is None
-    with sole_server(tmp_path), announced(tmp_path, "http://served.invalid/api"):
-        assert served_api(tmp_path) == "http://served.invalid/api"
+    with sole_server(tmp_path), announced(tmp_path, api):
+        assert served_api(tmp_path) == api
         with pytest.raises(LiftwatchError, match="already serving"), sole_server(tmp_path):
             pass
     assert served_api(tmp_path) is None
+
+
+def test_each_project_keeps_a_login_that_only_its_owner_can_read(tmp_path, monkeypatch):
+    for name in "ab":
+        (tmp_path / name / ".liftwatch").mkdir(parents=True)
+    ours = tmp_path / "a"
+    login = project_login(ours)
+    assert project_login(ours) == login != project_login(tmp_path / "b")
+    with announced(ours, Api("http://served.invalid/api", login)):
+        modes = [file.stat().st_mode & 0o777 for file in (ours / ".liftwatch").iterdir()]
+    assert modes == [0o600, 0o600]
+    monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", "me:chosen")
+    assert project_login(ours) == login_file(ours).read_text().strip() == "me:chosen"

@@ -1,11 +1,12 @@
 """Runs as Prefect flows on a real server, and their steps on a real Dask cluster."""
 
 import errno
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 from distributed import Client, LocalCluster
-from endpoints import ClosedPort, Webhook, eventually, winning
+from endpoints import ClosedPort, Webhook, assert_closed, eventually, winning
 from polars.testing import assert_frame_equal
 from projects import Sandbox
 
@@ -15,11 +16,12 @@ from liftwatch.storage import layout
 
 
 class Api:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, api):
+        self.url, self.login = api.url, api.login
+        self.http = httpx.Client(base_url=api.url, auth=tuple(api.login.split(":")), timeout=120)
 
     def find(self, things, **filters):
-        return httpx.post(f"{self.url}/{things}/filter", json=filters, timeout=120).json()
+        return self.http.post(f"{things}/filter", json=filters).json()
 
     def runs_of(self, project):
         runs = self.find("flow_runs", sort="START_TIME_ASC")
@@ -38,14 +40,18 @@ class Api:
 
 @pytest.fixture(scope="module")
 def server():
-    with temporary_api() as url:
-        yield Api(url)
+    with temporary_api() as started:
+        yield Api(started)
 
 
 @pytest.fixture
 def api(server, monkeypatch):
+    """As with a team's own server, the login is among Prefect's settings."""
+    from prefect.settings import PREFECT_API_AUTH_STRING, temporary_settings
+
     monkeypatch.setenv("PREFECT_API_URL", server.url)
-    return server
+    with temporary_settings({PREFECT_API_AUTH_STRING: server.login}):
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -170,12 +176,32 @@ def test_a_run_counts_when_the_api_fails_at_its_end(project, api, monkeypatch):
 
 
 def test_the_server_neither_reports_home_nor_serves_other_sites(server):
-    settings = httpx.get(f"{server.url}/admin/settings", timeout=120).json()
+    settings = server.http.get("admin/settings").json()
     assert settings["server"]["analytics_enabled"] is False
-    foreign = httpx.get(f"{server.url}/hello", headers={"Origin": "http://a.invalid"}, timeout=120)
+    foreign = server.http.get("hello", headers={"Origin": "http://a.invalid"})
     assert "access-control-allow-origin" not in foreign.headers
-    renamed = httpx.get(f"{server.url}/hello", headers={"Host": "a.invalid"}, timeout=120)
+    renamed = server.http.get("hello", headers={"Host": "a.invalid"})
     assert renamed.status_code == 400
+
+
+def test_the_temporary_server_is_closed_without_its_login(server):
+    assert_closed(server.url, server.login)
+
+
+def test_flow_runs_are_created_although_others_write(server):
+    """As with the UI's Run button, nothing here tries twice."""
+    flow = server.http.post("flows/", json={"name": "busy"}).json()["id"]
+    deployment = server.http.post("deployments/", json={"name": "d", "flow_id": flow}).json()["id"]
+
+    def create(_):
+        asked = {"parameters": {"project": "none"}}
+        return server.http.post(f"deployments/{deployment}/create_flow_run", json=asked).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(create, range(50))) == [201] * 50
+    assert (
+        server.http.post("flow_runs/count", json={"flows": {"id": {"any_": [flow]}}}).json() == 50
+    )
 
 
 def steps_done(workers):
