@@ -10,6 +10,10 @@ class LiftwatchError(Exception):
     exit_code = 1
 
 
+class PassingError(LiftwatchError):
+    """A moment may cure it, as with a held lock or a network disk."""
+
+
 class UsageError(LiftwatchError, ValueError):
     """The arguments or the project file are wrong, so trying again cannot help."""
 

@@ -28,11 +28,11 @@ import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from liftwatch.flows.pipeline import DirectSteps, run_pipeline
+from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.requests import Request
 from liftwatch.storage.results.query import open_results
 
-STEPS = ("take_in", "update", "record", "publish", "deliver")
+STEPS = ("ingest", "update", "record", "publish", "deliver")
 UNITS = 6000
 PROJECT = """
 [sources]
@@ -95,11 +95,9 @@ def write_batch(folder, batch):
         frame.write_csv(folder / name / f"{batch}.csv")
 
 
-class AnnouncedSteps(DirectSteps):
-    def __getattribute__(self, name):
-        if name in STEPS:
-            print(name, flush=True)
-        return super().__getattribute__(name)
+def announced(name, work, problems=None):
+    os.write(1, f"{name.partition(' ')[0]}\n".encode())  # in one piece, as steps run side by side
+    return work()
 
 
 def start_run(folder):
@@ -161,7 +159,7 @@ def faults_after_kill(folder, before, after, alerts):
     published = read(folder)
     if all(any(differing(published, read_once(state), LOOKS)) for state in (before, after)):
         yield "half a run was published"
-    yield from run_pipeline(folder, Request(), DirectSteps()).problems
+    yield from run_pipeline(folder, Request()).problems
     yield from differing(read(folder), read_once(after), LOOKS + RECORD)
     if list(dict.fromkeys(received)) != alerts:
         yield f"the webhook got {received}, not {alerts}"
@@ -204,7 +202,7 @@ if __name__ == "__main__":
     parser.add_argument("--victim", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.victim:
-        run_pipeline(options.victim, Request(), AnnouncedSteps())
+        run_pipeline(options.victim, Request(), step=announced)
         print("done", flush=True)
     else:
         sys.exit(main(options.kills, options.seed))

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from liftwatch.flows.pipeline import DirectSteps, Progress, run_pipeline
+from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.prefect_api import Api, configured_api, served_api
 from liftwatch.flows.requests import Request, RunResult
+from liftwatch.flows.steps import Progress
 
 log = logging.getLogger("liftwatch")
 
@@ -26,7 +27,7 @@ def launch(folder: Path, request: Request, progress: Progress) -> RunResult:
                 raise
             # Alerts matter more than the record of how they came about.
             log.warning("%s. This run goes ahead, untracked.", error)
-    return run_pipeline(folder, request, DirectSteps(progress))
+    return run_pipeline(folder, request, progress)
 
 
 @contextmanager

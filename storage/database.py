@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.analysis.errors import LiftwatchError, PassingError
 from liftwatch.storage import layout
 from liftwatch.storage.interrupts import interruptible
 
@@ -101,18 +101,18 @@ def connect(folder: Path) -> Iterator[Connection]:
                 ) from error
         if isinstance(error, OSError):
             raise
-        raise LiftwatchError(
+        passing = isinstance(error, duckdb.IOException) and any(
+            sign in str(error) for sign in ("Could not set lock", *map(os.strerror, _PASSING))
+        )
+        raise (PassingError if passing else LiftwatchError)(
             f"the store in {folder.resolve()} could not be used: {error}"
         ) from error
 
 
 def is_passing(error: object) -> bool:
     """Whether a moment may cure it, as with a held lock or a network disk. A full disk stays so."""
-    cause = error.__cause__ if isinstance(error, LiftwatchError) else error
-    if isinstance(cause, OSError):
-        return cause.errno in _PASSING
-    return isinstance(cause, duckdb.IOException) and any(
-        sign in str(cause) for sign in ("Could not set lock", *map(os.strerror, _PASSING))
+    return isinstance(error, PassingError) or (
+        isinstance(error, OSError) and error.errno in _PASSING
     )
 
 

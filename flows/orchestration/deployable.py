@@ -1,5 +1,6 @@
 """The two Prefect flows, and what they leave behind: the verdicts, and an event per alert."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,18 +11,13 @@ from typing import Any
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_table_artifact
 from prefect.events import emit_event
-from prefect.task_runners import ThreadPoolTaskRunner
 
-from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.orchestration.tasks import TaskSteps
-from liftwatch.flows.pipeline import Progress, run_pipeline
+from liftwatch.flows.orchestration.tasks import PartlyFailed, as_task, without_traceback
+from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.requests import Request, RunResult
+from liftwatch.flows.steps import Progress
 from liftwatch.storage.ledger import alert_body
 from liftwatch.storage.results.query import open_results
-
-
-class PartlyFailed(LiftwatchError):
-    """Some file, experiment or delivery failed, and the rest was done."""
 
 
 @dataclass
@@ -46,12 +42,7 @@ def called_from(progress: Progress) -> Iterator[Caller]:
         _caller.reset(token)
 
 
-# One experiment at a time: each may use every core and the memory limit.
-_OPTIONS: dict[str, Any] = {
-    "task_runner": ThreadPoolTaskRunner(max_workers=1),
-    "persist_result": False,
-    "retries": 0,
-}
+_OPTIONS: dict[str, Any] = {"persist_result": False, "retries": 0}
 
 
 # Names may be numbers: Prefect's command line turns `-p experiment=123` into one.
@@ -89,8 +80,10 @@ def rerun(
 def _run(project: str, request: Request) -> RunResult:
     folder, caller = Path(project).resolve(), _caller.get() or Caller()
     caller.began = True
+    for logger in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(logger).addFilter(without_traceback)
     try:
-        result = caller.result = run_pipeline(folder, request, TaskSteps(caller.progress))
+        result = caller.result = run_pipeline(folder, request, caller.progress, as_task)
     except Exception as error:
         caller.error = error
         raise

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.flows.orchestration.server import LOOPBACK, local_server
-from liftwatch.flows.pipeline import Progress
 from liftwatch.flows.prefect_api import Api, new_login
 from liftwatch.flows.requests import Request, RunResult
+from liftwatch.flows.steps import Progress
 
 log = logging.getLogger("liftwatch")
 
@@ -32,7 +32,7 @@ class ApiDown(LiftwatchError):
 
 def run_tracked(api: Api, folder: Path, request: Request, progress: Progress) -> RunResult:
     load_prefect()
-    from liftwatch.flows.orchestration import deployable
+    from liftwatch.flows.orchestration import deployable, tasks
 
     with using_api(api), deployable.called_from(progress) as caller:
         try:
@@ -43,7 +43,7 @@ def run_tracked(api: Api, folder: Path, request: Request, progress: Progress) ->
                 deployable.rerun(request.experiments[0], project=str(folder))
             else:
                 deployable.monitor(list(request.experiments), str(folder))
-        except deployable.PartlyFailed:
+        except tasks.PartlyFailed:
             pass
         except Exception as error:
             if not caller.began:

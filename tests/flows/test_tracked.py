@@ -10,7 +10,7 @@ from endpoints import ClosedPort, Webhook, assert_closed, eventually, winning
 from polars.testing import assert_frame_equal
 from projects import Sandbox
 
-from liftwatch.flows import cluster, looking
+from liftwatch.flows import cluster, looking, steps
 from liftwatch.flows.orchestration.tracking import temporary_api
 from liftwatch.storage import layout
 
@@ -138,7 +138,11 @@ def test_tracked_commands_print_and_exit_like_direct_ones(tmp_path, api, monkeyp
     assert {task["run_count"] for task in tasks + api.tasks(runs[2], 1)} == {1}
 
 
-def test_a_passing_error_is_retried(project, api, monkeypatch):
+@pytest.mark.parametrize("tracked", [True, False])
+def test_a_passing_error_is_retried(project, api, monkeypatch, tracked):
+    monkeypatch.setattr(steps, "RETRY_SECONDS", (0, 0, 0))
+    if not tracked:
+        monkeypatch.delenv("PREFECT_API_URL")
     faults, step = [OSError(errno.ESTALE, "Stale file handle")], looking.update_own_file
 
     def flaky(*arguments):
@@ -148,8 +152,8 @@ def test_a_passing_error_is_retried(project, api, monkeypatch):
 
     monkeypatch.setattr(looking, "update_own_file", flaky)
     winning(project).run_ok()
-    [run] = api.runs_of(project)
-    assert [task["run_count"] for task in api.tasks(run, 4)] == [1, 2, 1, 1]
+    tries = [task["run_count"] for run in api.runs_of(project) for task in api.tasks(run, 4)]
+    assert (faults, tries) == ([], [1, 2, 1, 1] if tracked else [])
 
 
 def test_a_run_goes_ahead_when_the_api_is_down(project, server, monkeypatch):
@@ -221,13 +225,9 @@ def test_twenty_experiments_on_two_workers(tmp_path, api, workers, monkeypatch):
         ("update e1", "FAILED")
     ]
 
-    # As with workers on other machines, which cannot reach an API on loopback.
-    monkeypatch.setattr("liftwatch.flows.orchestration.tasks._workers_reach_api", lambda _: False)
-    assert "nothing changed" in spread.rerun("e2").updated["e2"]
-    assert ("update e2", "COMPLETED") in states(api.tasks(api.runs_of(spread)[1], 4))
     monkeypatch.delenv("PREFECT_API_URL")
     assert "nothing changed" in spread.rerun("e0").updated["e0"]
-    assert sum(steps_done(workers)) == 22
+    assert sum(steps_done(workers)) == 21
 
     alone = many(Sandbox(tmp_path / "alone"), 20)
     assert len(alone.run().updated) == 19
