@@ -24,7 +24,7 @@ class Service:
     def send(self, alert: Row, reached: set[str]) -> Failure | None:
         plugin = self._plugin = self._plugin or _load(self._url)
         if plugin is None:
-            return Failure("Apprise does not accept its `url`; a JSON webhook goes under `webhook`")
+            return Failure("its `url` is not one Apprise URL; a JSON webhook goes under `webhook`")
         self.timeout = max(plugin.request_timeout)
         parts, heard = _Parts(plugin, reached), answers.get()
         try:
@@ -61,9 +61,10 @@ def _load(url: str) -> Any:
     import apprise
 
     asset = apprise.AppriseAsset(http_redirects=False)  # or a login page would count as delivery
-    plugin: Any = apprise.Apprise.instantiate(url, asset)
-    if plugin is None:
+    found = apprise.Apprise(url, asset=asset)
+    if len(found) != 1:
         return None
+    plugin: Any = found[0]
     if not re.search(r"[?&]overflow=", url):
         plugin.overflow_mode = apprise.OverflowMode.SPLIT
     if not re.search(r"[?&]rto=", url):

@@ -175,6 +175,11 @@ def test_paging_services_show_every_kind(services, url, kind):
     assert "Ship B." in shown
 
 
+def test_two_services_in_one_url_are_refused_so_that_neither_is_dropped(services):
+    assert "not one Apprise URL" in send(alert(), url=f"{DISCORD} {MATTERMOST}").reason
+    assert services.requests == []
+
+
 def test_a_login_page_is_no_delivery(services):
     services.answers = [(302, {"Location": "/login"})]
     failure = send(alert(), url=MATTERMOST)
