@@ -132,5 +132,8 @@ def winning(project, **tables):
 
 
 def reverse(project):
-    """Events after which the next run raises `e-2`, to keep A."""
-    project.enrol({"A": (600, 1000), "B": (10, 1000)}, name="2", start=12)
+    """Events after which the next run raises `e-2`, to keep A.
+
+    They fall on the same days as the first, since so sharp a change over time raises a doubt.
+    """
+    project.enrol({"A": (600, 1000), "B": (10, 1000)}, name="2")
