@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.naive import Z_95, direction
+from liftwatch.analysis.estimates.naive import Z_95, direction
 from liftwatch.analysis.totals import Floats, Totals
 
 MAX_R_HAT = 1.05

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior
 
 MetricType = Literal["conversion", "revenue", "mean"]
 Better = Literal["higher", "lower"]

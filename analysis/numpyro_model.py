@@ -24,7 +24,7 @@ from scipy.special import softmax
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.engine.likelihoods import Binomial, Normal, Poisson
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.links import link
+from liftwatch.analysis.metrics.links import link
 from liftwatch.analysis.totals import Floats, Totals
 
 CHAINS = 4

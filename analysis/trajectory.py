@@ -6,12 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from liftwatch.analysis.confidence_sequence import confidence_sequence
+from liftwatch.analysis.decision.verdicts import (
+    NO_ARM,
+    Evidence,
+    Indices,
+    Verdict,
+    decide,
+    readiness,
+    weigh,
+)
 from liftwatch.analysis.design import Design
-from liftwatch.analysis.estimates import estimate_all
-from liftwatch.analysis.reasons import reasons
+from liftwatch.analysis.estimates.posterior import estimate_all
+from liftwatch.analysis.estimates.sequence import confidence_sequence
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
-from liftwatch.analysis.verdicts import NO_ARM, Evidence, Indices, Verdict, decide, readiness, weigh
+from liftwatch.analysis.wording.reasons import reasons
 
 
 @dataclass(frozen=True)

@@ -13,22 +13,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftwatch.analysis.bayes_factor import bayes_factor, needed_factor
-from liftwatch.analysis.confidence_sequence import ALPHA, confidence_sequence
+from liftwatch.analysis.decision.outlook import outlook
+from liftwatch.analysis.decision.validity import MISMATCH_P
+from liftwatch.analysis.decision.verdicts import Verdict, judge
 from liftwatch.analysis.design import Design, Model, Rule
-from liftwatch.analysis.estimates import estimate_naive, estimate_shrunk
-from liftwatch.analysis.outlook import outlook
-from liftwatch.analysis.planning import Measured, make_plan, measure
-from liftwatch.analysis.priors import DEFAULT_PRIOR, normal
-from liftwatch.analysis.sample_ratio import sample_ratio_p
-from liftwatch.analysis.simulation import (
+from liftwatch.analysis.estimates.bayes_factor import bayes_factor, needed_factor
+from liftwatch.analysis.estimates.posterior import estimate_naive, estimate_shrunk
+from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
+from liftwatch.analysis.estimates.sequence import ALPHA, confidence_sequence
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, normal
+from liftwatch.analysis.simulation.draws import (
     Baseline,
     Setting,
     draw_looks,
     means_from_prior,
     means_with_lift,
 )
-from liftwatch.analysis.stopping import (
+from liftwatch.analysis.simulation.plan import Measured, make_plan, measure
+from liftwatch.analysis.simulation.stopping import (
     flat_prior_rule,
     peeking_z_test,
     shrunk_rules,
@@ -36,8 +38,6 @@ from liftwatch.analysis.stopping import (
 )
 from liftwatch.analysis.totals import Enrolment, Totals
 from liftwatch.analysis.trajectory import analyse
-from liftwatch.analysis.validity import MISMATCH_P
-from liftwatch.analysis.verdicts import Verdict, judge
 
 MOST_AA_SHIPS = 0.03
 RARE, COMMON, REVENUE = Baseline(0.005), Baseline(0.05), Baseline(0.05, variation=1.5)

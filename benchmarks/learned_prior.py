@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import estimate_naive, estimate_shrunk
-from liftwatch.analysis.learning import fit_prior, likelihoods
-from liftwatch.analysis.past import PastExperiment, screen
-from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.estimates.posterior import estimate_naive, estimate_shrunk
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.priors.learning import fit_prior, likelihoods
+from liftwatch.analysis.priors.past import PastExperiment, screen
 from liftwatch.analysis.totals import Totals
 from liftwatch.terminal import table
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from liftwatch.analysis.decision.outlook import check_rule
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.outlook import check_rule
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage.consistency import Mistake
 from liftwatch.storage.project_file import read_document, sound_part, validate

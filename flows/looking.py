@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from liftwatch.analysis.doubts.review import review
-from liftwatch.analysis.outlook import outlook
+from liftwatch.analysis.decision.doubts.review import review
+from liftwatch.analysis.decision.outlook import outlook
 from liftwatch.analysis.trajectory import analyse
 from liftwatch.storage import differences, layout, notes, registry
 from liftwatch.storage import experiment_state as state

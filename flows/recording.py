@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from liftwatch.analysis.alerts import Standing, review
+from liftwatch.analysis.decision.alerts import Standing, review
 from liftwatch.flows.intake import Intake
 from liftwatch.flows.requests import RunResult, utc_now
 from liftwatch.flows.staleness import stale_for

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from liftwatch.analysis.alerts import VERDICT_KINDS, Standing
+from liftwatch.analysis.decision.alerts import VERDICT_KINDS, Standing
 from liftwatch.storage import ledger, registry
 from liftwatch.storage.database import Connection, Row
 from liftwatch.storage.definition import Definition

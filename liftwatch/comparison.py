@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.classical import PValues, classical_tests
+from liftwatch.analysis.decision.validity import MISMATCH_P
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import Estimates, chance_within, estimate_all
-from liftwatch.analysis.sample_ratio import sample_ratio_p
+from liftwatch.analysis.estimates.classical import PValues, classical_tests
+from liftwatch.analysis.estimates.posterior import Estimates, chance_within, estimate_all
+from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
 from liftwatch.analysis.totals import Floats, Totals
-from liftwatch.analysis.validity import MISMATCH_P
 from liftwatch.terminal import plain, table
 
 _TEST_NAMES = {"z": "z", "t": "t", "chi2": "χ²", "g": "G", "fisher": "Fisher"}

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from textwrap import fill
 
-from liftwatch.analysis import past, wording
+from liftwatch.analysis import wording
 from liftwatch.analysis.design import Rule
-from liftwatch.analysis.learning import DEFAULT_WORTH, Gain, Learned
-from liftwatch.analysis.past import Screening
-from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior
+from liftwatch.analysis.priors import past
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior
+from liftwatch.analysis.priors.learning import DEFAULT_WORTH, Gain, Learned
+from liftwatch.analysis.priors.past import Screening
 from liftwatch.terminal import plain, table
 
 FEW = 30

@@ -7,8 +7,8 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from liftwatch.analysis import studies
-from liftwatch.analysis.studies import NAIVE, Agreement, Curse, Errors, Rollercoaster
+from liftwatch.analysis.simulation import studies
+from liftwatch.analysis.simulation.studies import NAIVE, Agreement, Curse, Errors, Rollercoaster
 from liftwatch.analysis.totals import Floats
 from liftwatch.study_tables import rates
 

@@ -5,8 +5,9 @@ from textwrap import fill
 
 import numpy as np
 
-from liftwatch.analysis import studies, wording
-from liftwatch.analysis.studies import NAIVE, Agreement, Curse, Errors, Rollercoaster
+from liftwatch.analysis import wording
+from liftwatch.analysis.simulation import studies
+from liftwatch.analysis.simulation.studies import NAIVE, Agreement, Curse, Errors, Rollercoaster
 from liftwatch.terminal import table
 
 _REVENUE = (

@@ -11,7 +11,7 @@ import duckdb
 
 from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.analysis.past import PastExperiment
+from liftwatch.analysis.priors.past import PastExperiment
 from liftwatch.storage.columns import text_column
 from liftwatch.storage.database import Connection, memory_database, run
 from liftwatch.storage.reading import delimited, scanning

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import duckdb
 
-from liftwatch.analysis.open_look import Doubt
-from liftwatch.analysis.outlook import Outlook
+from liftwatch.analysis.decision.open_look import Doubt
+from liftwatch.analysis.decision.outlook import Outlook
 from liftwatch.analysis.trajectory import Tables
 from liftwatch.storage import layout
 from liftwatch.storage.counting.count import Counted, count

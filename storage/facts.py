@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import numpy as np
 
-from liftwatch.analysis.doubts.facts import Count, Facts
-from liftwatch.analysis.open_look import OpenLook
+from liftwatch.analysis.decision.doubts.facts import Count, Facts
+from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.trajectory import Tables
 from liftwatch.storage.counting.clock import HOUR, as_microseconds
 from liftwatch.storage.counting.tally import summed

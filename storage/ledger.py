@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from liftwatch.analysis.alerts import Draft, Standing
-from liftwatch.analysis.open_look import Doubt, OpenLook
+from liftwatch.analysis.decision.alerts import Draft, Standing
+from liftwatch.analysis.decision.open_look import Doubt, OpenLook
 from liftwatch.storage import layout
 from liftwatch.storage.database import (
     Connection,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.open_look import Doubt
-from liftwatch.analysis.validity import MISMATCH_P
+from liftwatch.analysis.decision.open_look import Doubt
+from liftwatch.analysis.decision.validity import MISMATCH_P
 from liftwatch.storage.database import Connection, Row, insert, rows, run
 from liftwatch.storage.definition import Definition
 

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from liftwatch.analysis import design as analysis
+from liftwatch.analysis.decision.open_look import AlertKind, DoubtName
 from liftwatch.analysis.errors import nearest
-from liftwatch.analysis.open_look import AlertKind, DoubtName
-from liftwatch.analysis.priors import beta_from_setting, prior_from_table
+from liftwatch.analysis.priors.families import beta_from_setting, prior_from_table
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DURATION = r"^(\d{1,9}(?:\.\d+)?) ?([smhdw])$"

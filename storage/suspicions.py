@@ -6,7 +6,7 @@ These can change while no counted row does, so they are looked up afresh at each
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from liftwatch.analysis.doubts.facts import Count, Fact
+from liftwatch.analysis.decision.doubts.facts import Count, Fact
 from liftwatch.storage.columns import column_key, events_table, in_experiment, matches, text_column
 from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.events import select_events

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from liftwatch.analysis.alerts import OpenLook
+from liftwatch.analysis.decision.alerts import OpenLook
 from liftwatch.analysis.design import Design, Model, Rule
 from liftwatch.analysis.totals import Enrolment, Totals
 from liftwatch.analysis.trajectory import analyse

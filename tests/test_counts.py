@@ -58,7 +58,7 @@ def test_heavy_libraries_stay_unloaded():
     script = """
 import sys, liftwatch.analysis.design
 assert "numpy" not in sys.modules
-import liftwatch.analysis.audit, liftwatch.analysis.estimates
+import liftwatch.analysis.audit, liftwatch.analysis.estimates.posterior
 assert not {"jax", "polars", "scipy.stats"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

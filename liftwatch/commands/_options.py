@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.priors import Prior, prior_from_table
+from liftwatch.analysis.priors.families import Prior, prior_from_table
 
 project_option = click.option(
     "--project",

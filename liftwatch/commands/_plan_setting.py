@@ -11,12 +11,12 @@ import numpy as np
 
 import liftwatch
 from liftwatch.analysis import wording
+from liftwatch.analysis.decision.outlook import check_rule
+from liftwatch.analysis.decision.verdicts import deciding_metrics
 from liftwatch.analysis.design import MAX_ARMS, Better, Design, Model, Rule
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.outlook import check_rule
-from liftwatch.analysis.priors import Prior
-from liftwatch.analysis.simulation import MIN_CONVERTERS, SECONDS_A_DAY, Baseline, Setting
-from liftwatch.analysis.verdicts import deciding_metrics
+from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.simulation.draws import MIN_CONVERTERS, SECONDS_A_DAY, Baseline, Setting
 
 DEFAULT_LOOKS, DEFAULT_LOOK_EVERY = 100, 1000
 MOST_LOOKS_UNASKED = 250

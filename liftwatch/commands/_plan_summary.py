@@ -8,8 +8,8 @@ from typing import Any
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Rule
-from liftwatch.analysis.planning import Measured, Outcome, Plan
-from liftwatch.analysis.simulation import Setting
+from liftwatch.analysis.simulation.draws import Setting
+from liftwatch.analysis.simulation.plan import Measured, Outcome, Plan
 from liftwatch.terminal import plain, table
 
 RULES = {

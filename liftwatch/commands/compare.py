@@ -9,7 +9,7 @@ import click
 
 from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Better, Model
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior, beta_from_setting
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, beta_from_setting
 from liftwatch.commands._options import json_option, prior_option
 
 _COUNT = r"\s*([0-9]{1,3}(?:[,_][0-9]{3}){1,6}|[0-9]{1,21}|[0-9]{1,3}[eE][0-9]{1,2})\s*"

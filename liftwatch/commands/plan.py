@@ -93,7 +93,7 @@ def plan(
       liftwatch plan --baseline 2% --order-variation 1.5 --arms 3
       liftwatch plan checkout --false-ships 1%
     """
-    from liftwatch.analysis.planning import make_plan
+    from liftwatch.analysis.simulation.plan import make_plan
     from liftwatch.commands._plan_setting import Options, before_launch, default_lift, of_experiment
     from liftwatch.commands._plan_summary import Summary
 

@@ -11,7 +11,7 @@ from liftwatch.commands._options import json_option, project_option
 from liftwatch.terminal import progress
 
 if TYPE_CHECKING:
-    from liftwatch.analysis.past import PastExperiment
+    from liftwatch.analysis.priors.past import PastExperiment
 
 
 def _known(_ctx: click.Context, _param: click.Parameter, encoding: str | None) -> str | None:
@@ -60,8 +60,8 @@ def learn(
       liftwatch prior learn past.xlsx --json
     """
     from liftwatch import prior_text
-    from liftwatch.analysis import learning
-    from liftwatch.analysis.past import screen
+    from liftwatch.analysis.priors import learning
+    from liftwatch.analysis.priors.past import screen
     from liftwatch.storage.catalogue import read_catalogue
 
     experiments = read_catalogue(catalogue, sheet, encoding) if catalogue else _concluded(folder)
@@ -80,7 +80,7 @@ def learn(
 
 
 def _concluded(folder: Path) -> "list[PastExperiment]":
-    from liftwatch.analysis.past import PastExperiment
+    from liftwatch.analysis.priors.past import PastExperiment
     from liftwatch.project import Project
 
     project = Project(folder)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.analysis.priors import Prior
+from liftwatch.analysis.priors.families import Prior
 from liftwatch.commands._options import prior_option
 from liftwatch.terminal import table
 
@@ -65,7 +65,7 @@ def _run(name: str, output: Path, seed: int, prior: Prior | None) -> None:
 
     from liftwatch import study_charts as charts
     from liftwatch import study_tables as tables
-    from liftwatch.analysis import studies
+    from liftwatch.analysis.simulation import studies
 
     rng = default_rng(seed)
     priors = studies.PRIORS | ({"shrunk, yours": prior} if prior else {})

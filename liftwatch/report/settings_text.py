@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.priors import prior_from_table
+from liftwatch.analysis.priors.families import prior_from_table
 from liftwatch.storage.results.overview import Overview
 
 

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from liftwatch.analysis.open_look import AlertKind, DoubtName
+from liftwatch.analysis.decision.open_look import AlertKind, DoubtName
 
 VIEWS = {
     "looks": "One row per experiment and look, with its verdict.",

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rule_cases import open_look, values
 
-from liftwatch.analysis.alerts import Standing, review
+from liftwatch.analysis.decision.alerts import Standing, review
 from liftwatch.analysis.design import Model
 
 WINNER, LOSER, OPEN = "955/24343 1139/24600", "8502/44700 8279/45489", "500/10000 510/10000"
@@ -224,5 +224,5 @@ def test_an_empty_look_without_times_retracts_a_decision(outbox):
 
 
 def test_alerts_import_no_array_library():
-    code = "import sys, liftwatch.analysis.alerts; print({'numpy', 'polars'} & set(sys.modules))"
+    code = "import sys, liftwatch.analysis.decision.alerts; print({'numpy', 'polars'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -8,9 +8,9 @@ from value_totals import counts, totals_of
 
 from liftwatch.analysis.audit import audit_look
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import estimate_all
+from liftwatch.analysis.estimates.posterior import estimate_all
 from liftwatch.analysis.numpyro_model import contrasts, draw_samples
-from liftwatch.analysis.priors import horseshoe, normal, spike_slab, student_t
+from liftwatch.analysis.priors.families import horseshoe, normal, spike_slab, student_t
 
 ARMS = [(500, 10_000), (590, 10_000), (530, 9000), (45, 1000), (610, 11_000)]
 DRAWS = 4000

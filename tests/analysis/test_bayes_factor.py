@@ -4,9 +4,9 @@ from rule_cases import counts, experiment
 from scipy.special import expit, logsumexp
 from scipy.stats import binom, norm
 
-from liftwatch.analysis.bayes_factor import GAINS, bayes_factor, needed_factor
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.simulation import Baseline, Setting, draw_looks, means_with_lift
+from liftwatch.analysis.estimates.bayes_factor import GAINS, bayes_factor, needed_factor
+from liftwatch.analysis.simulation.draws import Baseline, Setting, draw_looks, means_with_lift
 
 
 def by_brute_force(totals):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from liftwatch.analysis.classical import classical_tests, fisher_test
+from liftwatch.analysis.estimates.classical import classical_tests, fisher_test
 from liftwatch.analysis.totals import Totals
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from rule_cases import counts, experiment, values
 
-from liftwatch.analysis.confidence_sequence import confidence_sequence
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import estimate_naive
-from liftwatch.analysis.simulation import Baseline, Setting, draw_looks, means_with_lift
+from liftwatch.analysis.estimates.posterior import estimate_naive
+from liftwatch.analysis.estimates.sequence import confidence_sequence
+from liftwatch.analysis.simulation.draws import Baseline, Setting, draw_looks, means_with_lift
 
 
 def test_the_difference_has_the_published_radius():

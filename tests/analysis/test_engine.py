@@ -8,14 +8,20 @@ from slow_posterior import errors, random_counts, slow_evidence, slow_posterior
 from value_totals import counts, totals_of
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import (
+from liftwatch.analysis.estimates.posterior import (
     chance_within,
     estimate_conjugate,
     estimate_shrunk,
     log_evidence,
 )
-from liftwatch.analysis.links import link
-from liftwatch.analysis.priors import DEFAULT_PRIOR, horseshoe, normal, spike_slab, student_t
+from liftwatch.analysis.metrics.links import link
+from liftwatch.analysis.priors.families import (
+    DEFAULT_PRIOR,
+    horseshoe,
+    normal,
+    spike_slab,
+    student_t,
+)
 from liftwatch.analysis.totals import Totals
 
 PRIORS = [DEFAULT_PRIOR, normal(0.1), student_t(), DEFAULT_PRIOR, horseshoe(), spike_slab()]

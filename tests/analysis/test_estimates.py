@@ -9,14 +9,14 @@ from pytest import approx
 from value_totals import counts, totals_of
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import (
+from liftwatch.analysis.estimates.posterior import (
     chance_within,
     estimate_all,
     estimate_conjugate,
     estimate_naive,
     estimate_shrunk,
 )
-from liftwatch.analysis.priors import horseshoe, normal
+from liftwatch.analysis.priors.families import horseshoe, normal
 from liftwatch.analysis.totals import Totals
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from liftwatch.analysis import learning
-from liftwatch.analysis.learning import SCALES, fit_prior, fit_weights, learn, likelihoods
-from liftwatch.analysis.past import PastExperiment
-from liftwatch.analysis.priors import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.priors import learning
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.priors.learning import SCALES, fit_prior, fit_weights, learn, likelihoods
+from liftwatch.analysis.priors.past import PastExperiment
 from liftwatch.analysis.totals import Totals
 
 DEFAULT = np.array(

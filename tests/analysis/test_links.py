@@ -6,13 +6,13 @@ from pytest import approx
 from value_totals import totals_of
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates import (
+from liftwatch.analysis.estimates.posterior import (
     estimate_all,
     estimate_conjugate,
     estimate_naive,
     estimate_shrunk,
 )
-from liftwatch.analysis.priors import DEFAULT_PRIOR, normal
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR, normal
 from liftwatch.analysis.totals import Totals
 
 pytestmark = pytest.mark.filterwarnings("error")

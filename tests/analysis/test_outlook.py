@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from rule_cases import experiment, values
 
+from liftwatch.analysis.decision.outlook import check_rule, outlook
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.outlook import check_rule, outlook
-from liftwatch.analysis.priors import normal
+from liftwatch.analysis.priors.families import normal
 from liftwatch.analysis.trajectory import analyse
 
 WINNER = "955/24343 1139/24600"

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from liftwatch.analysis import past
-from liftwatch.analysis.past import PastExperiment, screen
+from liftwatch.analysis.priors import past
+from liftwatch.analysis.priors.past import PastExperiment, screen
 
 
 def outcome(experiment):

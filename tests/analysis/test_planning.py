@@ -7,26 +7,26 @@ import polars as pl
 import pytest
 from rule_cases import experiment
 
+from liftwatch.analysis.decision.verdicts import Verdict
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.estimates import estimate_shrunk
-from liftwatch.analysis.planning import make_plan, measure
-from liftwatch.analysis.priors import DEFAULT_PRIOR
-from liftwatch.analysis.simulation import (
+from liftwatch.analysis.estimates.posterior import estimate_shrunk
+from liftwatch.analysis.priors.families import DEFAULT_PRIOR
+from liftwatch.analysis.simulation.draws import (
     Baseline,
     Setting,
     draw_looks,
     means_from_prior,
     means_with_lift,
 )
-from liftwatch.analysis.stopping import (
+from liftwatch.analysis.simulation.plan import make_plan, measure
+from liftwatch.analysis.simulation.stopping import (
     peeking_z_test,
     run_until_decided,
     shrunk_rules,
     thresholds_alone,
 )
 from liftwatch.analysis.trajectory import analyse
-from liftwatch.analysis.verdicts import Verdict
 
 
 def setting(rate=0.05, arms=2, model=None, guardrail=None, **sizes):

@@ -5,7 +5,7 @@ from pytest import approx
 from scipy import integrate, stats
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.priors import (
+from liftwatch.analysis.priors.families import (
     DEFAULT_PRIOR,
     FAMILIES,
     Prior,

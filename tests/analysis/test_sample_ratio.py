@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from liftwatch.analysis.sample_ratio import sample_ratio_p
+from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from liftwatch.analysis.doubts.silences import drop_in_one_arm, silences
+from liftwatch.analysis.decision.doubts.silences import drop_in_one_arm, silences
 
 HOURS = np.arange(24 * 21)
 DAY, STEADY = HOURS // 24, np.full(len(HOURS), 50.0)

@@ -4,8 +4,8 @@ from rule_cases import DAY, counts, experiment, values
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.priors import normal
-from liftwatch.analysis.simulation import (
+from liftwatch.analysis.priors.families import normal
+from liftwatch.analysis.simulation.draws import (
     Baseline,
     Setting,
     draw_looks,

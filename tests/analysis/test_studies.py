@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
-from liftwatch.analysis import studies
-from liftwatch.analysis.studies import NAIVE
+from liftwatch.analysis.simulation import studies
+from liftwatch.analysis.simulation.studies import NAIVE
 
 NORMAL, DEFAULT = studies.PRIORS
 

@@ -8,11 +8,11 @@ import pytest
 from rule_cases import experiment, open_look, values
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.bayes_factor import bayes_factor
+from liftwatch.analysis.decision.verdicts import Verdict, judge
 from liftwatch.analysis.design import Model
+from liftwatch.analysis.estimates.bayes_factor import bayes_factor
 from liftwatch.analysis.totals import Totals
 from liftwatch.analysis.trajectory import analyse
-from liftwatch.analysis.verdicts import Verdict, judge
 
 WINNER = "955/24343 1139/24600"
 LEVEL = "500000/1000000 500000/1000000"

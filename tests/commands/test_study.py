@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 from click.testing import CliRunner
 
-from liftwatch.analysis import studies
+from liftwatch.analysis.simulation import studies
 from liftwatch.cli import main
 from liftwatch.commands.study import STUDIES
 

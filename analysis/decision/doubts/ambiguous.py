@@ -1,0 +1,36 @@
+"""The data read two ways, and no key says which."""
+
+from collections.abc import Iterator
+
+from liftwatch.analysis.decision.doubts.facts import Facts, Finding
+
+
+def sum_or_average(facts: Facts) -> Iterator[Finding]:
+    for metric in facts.metrics:
+        several = facts.total("id_kind", metric) > facts.total("id_kind", metric, "units")
+        if several and facts.counts("unexplained_sum", metric):
+            yield Finding(
+                f"{metric} adds up each unit's values, so more rows pass for larger values.",
+                'If a sum for each unit is meant, set per = "unit" on the metric.',
+                metric,
+                facts.sources[metric],
+            )
+
+
+def running_totals(facts: Facts) -> Iterator[Finding]:
+    for metric in facts.metrics:
+        if facts.counts("rising_totals", metric):
+            source = facts.sources[metric]
+            yield Finding(
+                f'The counts of source "{source}" have never fallen. If they are running totals, '
+                "adding them up counts each unit many times.",
+                "Set the source's `cumulative` to true if they are, or else to false.",
+                metric,
+                source,
+            )
+
+
+def stray_files(facts: Facts) -> Iterator[Finding]:
+    for metric, source in facts.sources.items():
+        for count in facts.tally.get(("stray_file", None, source), ()):
+            yield Finding(count.label or "", "", metric, source)

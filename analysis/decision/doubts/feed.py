@@ -1,0 +1,129 @@
+"""Rows are missing: a source has stopped, has a gap, or has files that do not count."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from liftwatch.analysis import wording
+from liftwatch.analysis.decision.doubts.facts import Facts, Finding
+from liftwatch.analysis.decision.doubts.silences import DAY, drop_in_one_arm, silences
+from liftwatch.analysis.decision.doubts.split import changes_of_split
+from liftwatch.analysis.totals import Floats
+
+_LOAD_THEM = "Mend the export, and load the missing rows."
+_SLOW_START = 3 * DAY
+"""An arm may take this long to show its first outcomes."""
+
+
+def refused_files(facts: Facts) -> Iterator[Finding]:
+    for metric, source in facts.sources.items():
+        for count in facts.tally.get(("refused_file", None, source), ()):
+            files = "a file," if count.rows == 1 else f"{count.rows:,} files, such as"
+            what = f'Source "{source}" could not load {files} {count.label}'
+            yield Finding(
+                what, "Until it loads or is removed, rows may be missing.", metric, source
+            )
+
+
+def no_files(facts: Facts) -> Iterator[Finding]:
+    for metric, source in facts.sources.items():
+        if facts.tally.get(("no_file", None, source)) and len(facts.hours) > _SLOW_START:
+            yield Finding(f'Source "{source}" has no rows.', "Check its `path`.", metric, source)
+
+
+def lost_columns(facts: Facts) -> Iterator[Finding]:
+    for metric, source in facts.sources.items():
+        for count in facts.counts("lost_column", metric):
+            what = f'Source "{source}" has lost the column {count.label}, which reads as blank.'
+            remedy = "Restore the column's name in that file, or withdraw the file."
+            yield Finding(what, remedy, metric, source)
+
+
+def stopped_outcomes(facts: Facts) -> Iterator[Finding]:
+    enrolling = facts.enrolled_by_hour.sum(1)
+    for metric in facts.metrics:
+        related, source = facts.by_hour("related", metric).sum(1), facts.sources[metric]
+        of_units = related - facts.by_hour("orphan", metric).sum(1)
+        for rows, fault, remedy in (
+            (related, "has had almost no rows", _LOAD_THEM),
+            (of_units, "has had almost no rows that match a unit", "Check its unit ids."),
+        ):
+            if spell := next(silences(rows, enrolling, facts.hours), None):
+                what = (
+                    f'Source "{source}" {fault} {_when(facts, spell)}, while units kept enrolling.'
+                )
+                yield Finding(what, remedy, metric, source)
+                break
+
+
+def stopped_exposures(facts: Facts) -> Iterator[Finding]:
+    """The units that should have enrolled go on acting, and their outcomes match no unit."""
+    rows, source = facts.by_hour("rows").sum(1), facts.sources[None]
+    for metric in facts.design.deciding:
+        orphans = facts.by_hour("orphan", metric).sum(1)
+        matched = facts.by_hour("matched", metric).sum(1)
+        for spell in silences(rows, orphans + matched, facts.hours):
+            due = (orphans + matched / 2)[: spell.start].mean()
+            if (
+                spell.start >= DAY
+                and orphans[spell].mean() >= 0.9 * due
+                and orphans[spell].sum() >= 10
+            ):
+                what = (
+                    f'Source "{source}" has had almost no exposures {_when(facts, spell)}, while '
+                    "outcomes kept arriving."
+                )
+                yield Finding(what, f"{_LOAD_THEM} If enrolment is over, set `end`.", None, source)
+                return
+
+
+def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
+    enrolled = facts.enrolled_by_hour
+    if not enrolled.any():
+        return
+    for arm, spell in _drops(facts, enrolled, to=0.02):
+        if spell.start:
+            source = facts.sources[None]
+            what = f'Source "{source}" has had almost no exposures to {arm} {_when(facts, spell)}.'
+            yield Finding(what, _LOAD_THEM, None, source)
+    if changes_of_split(facts):
+        return  # the outcomes follow the split, which is in doubt already
+    # Once enrolment has ended, the arm that converts more slowly is alone in still doing so.
+    enrolling = slice(np.flatnonzero(enrolled.sum(1))[-1] + 1)
+    for metric in facts.metrics:
+        rows, source = facts.by_hour("matched", metric, "units"), facts.sources[metric]
+        for arm, spell in _drops(facts, rows[enrolling], to=1 / 3):
+            index = facts.design.arms.index(arm)
+            own, joined = rows[:, index], enrolled[:, index]
+            is_slow_start = not spell.start and spell.stop <= _SLOW_START and own.any()
+            if not is_slow_start and _has_fallen(own, joined, spell):
+                what = (
+                    f'Source "{source}" has had few or no rows for {arm} {_when(facts, spell)}, '
+                    "unlike for the rest."
+                )
+                yield Finding(what, f"Check the tracking in {arm}. {_LOAD_THEM}", metric, source)
+
+
+def _has_fallen(rows: Floats, enrolled: Floats, spell: slice) -> bool:
+    """For its own units. If not, this arm has lost no rows: another has gained some.
+
+    From the start it must have had next to none, or any later rise would pass for a fault.
+    """
+    inside, joined, times = rows[spell].sum(), enrolled[spell].sum(), 2 if spell.start else 10
+    return bool(times * inside * (enrolled.sum() - joined) <= (rows.sum() - inside) * joined)
+
+
+def _drops(facts: Facts, rows: Floats, to: float) -> Iterator[tuple[str, slice]]:
+    for arm, own, units in zip(facts.design.arms, rows.T, facts.units, strict=True):
+        share = units / facts.units.sum()
+        if 0 < share < 1 and (spell := drop_in_one_arm(own, rows.sum(1) - own, share, to)):
+            yield arm, spell
+
+
+def _when(facts: Facts, spell: slice) -> str:
+    first, last = (wording.moment(facts.time_of(at)) for at in (spell.start, spell.stop))
+    return (
+        f"since about {first}"
+        if spell.stop == len(facts.hours)
+        else f"from about {first} to {last}"
+    )

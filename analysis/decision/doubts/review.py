@@ -1,0 +1,75 @@
+"""Runs every check over the open look, and holds a decision that one of them doubts."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from liftwatch.analysis import wording
+from liftwatch.analysis.decision.doubts import (
+    ambiguous,
+    feed,
+    harm,
+    impossible,
+    lopsided,
+    split,
+    unmatched,
+)
+from liftwatch.analysis.decision.doubts.facts import Facts, Finding
+from liftwatch.analysis.decision.open_look import DECISIONS, Doubt, DoubtName
+
+CHECKS: Mapping[DoubtName, Sequence[Callable[[Facts], Iterable[Finding]]]] = {
+    "feed": (
+        feed.refused_files,
+        feed.no_files,
+        feed.lost_columns,
+        feed.stopped_outcomes,
+        feed.stopped_exposures,
+        feed.stopped_in_one_arm,
+    ),
+    "impossible": (impossible.false_totals, impossible.all_converted, impossible.mixed_currencies),
+    "ambiguous": (ambiguous.sum_or_average, ambiguous.running_totals, ambiguous.stray_files),
+    "split": (split.changed_split,),
+    "unmatched": (unmatched.near_matches, unmatched.kinds_of_id),
+    "lopsided": (lopsided.before_exposure, lopsided.lost_rows, lopsided.broken_rows),
+    "harm": (harm.other_metrics,),
+}
+"""Faults in the data come first, as they may explain the rest."""
+
+
+@dataclass(frozen=True)
+class Review:
+    doubts: list[Doubt]
+    notes: list[Doubt]
+    """Faults in the data of metrics that do not decide."""
+    hold: str | None
+    """The reason for `hold`, if the look's decision is held."""
+
+
+def review(facts: Facts) -> Review:
+    doubts: dict[str, Doubt] = {}
+    notes: dict[str, Doubt] = {}
+    for name, checks in CHECKS.items():
+        for finding in (finding for check in checks for finding in check(facts)):
+            text = f"{finding.what} {finding.remedy}".strip()
+            doubt = Doubt(name, finding.metric, finding.source, name in facts.design.accepted, text)
+            matters = name == "harm" or finding.metric in (None, *facts.design.deciding)
+            (doubts if matters else notes).setdefault(text, doubt)  # metrics share their sources
+    holding = [doubt.text for doubt in doubts.values() if not doubt.accepted]
+    is_held = holding and facts.look.look["verdict"] in DECISIONS
+    return Review(
+        list(doubts.values()),
+        [note for text, note in notes.items() if text not in doubts],
+        " ".join([f"Do not act yet. {_favoured(facts)}", *holding]) if is_held else None,
+    )
+
+
+def _favoured(facts: Facts) -> str:
+    design, look = facts.design, facts.look
+    arm, control = look.leader(design.primary), design.arms[0]
+    row = look.treatments_of(design.primary)[arm]
+    choice = {
+        "ship": f"favour {arm} over {control}",
+        "keep_control": f"favour {control} over {arm}",
+        "tie": f"make {arm} as good as {control}",
+    }[look.look["verdict"]]
+    size = "" if row["shrunk_lift"] is None else f" (a lift of {wording.lift(row['shrunk_lift'])})"
+    return f"The numbers {choice} on {design.primary}{size}, but that is in doubt."

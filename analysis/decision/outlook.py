@@ -1,0 +1,114 @@
+"""What the open look says of the future, and how much its verdict leans on the prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from liftwatch.analysis import wording
+from liftwatch.analysis.decision.forecast import Wait, time_to_verdict
+from liftwatch.analysis.decision.verdicts import DECISIONS, Verdict, judge, readiness
+from liftwatch.analysis.design import Design
+from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.estimates.posterior import estimate_shrunk, log_evidence
+from liftwatch.analysis.totals import Enrolment, Totals
+
+PRIOR_FACTOR = 3
+RIVAL_SCALES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+CONFLICT_ODDS = 100
+
+
+@dataclass(frozen=True)
+class Outlook:
+    units_to_verdict: int | None
+    """Further units, roughly: 0 when decided, None when it cannot be told."""
+    days_to_verdict: float | None
+    verdict_in_time: bool | None
+    """Whether one is likely before `end` and `max_duration`. None when it cannot be told."""
+    verdict_wider: str
+    verdict_narrower: str
+    survives_prior: bool
+    prior_conflict: str | None
+
+
+def outlook(
+    design: Design,
+    enrolment: Enrolment,
+    totals: Mapping[str, Totals],
+    *,
+    units_a_day: float | None = None,
+    days_to_end: float | None = None,
+) -> Outlook:
+    """The inputs hold one look. Without `units_a_day`, enrolment keeps its pace so far."""
+    now, wider, narrower = (
+        judge(_with_priors_scaled(design, factor), enrolment, totals)
+        for factor in (1, PRIOR_FACTOR, 1 / PRIOR_FACTOR)
+    )
+    verdict = Verdict(now.verdict[0])
+    if verdict in DECISIONS:
+        wait = Wait(0, 0.0, None if enrolment.elapsed is None else True)
+    elif verdict == Verdict.INCONCLUSIVE:
+        wait = Wait(in_time=False)
+    elif verdict == Verdict.INVALID:
+        wait = Wait()
+    else:
+        wait = time_to_verdict(design, enrolment, totals, units_a_day, days_to_end)
+    ready = readiness(design, enrolment, totals)
+    return Outlook(
+        units_to_verdict=wait.units,
+        days_to_verdict=wait.days,
+        verdict_in_time=wait.in_time,
+        verdict_wider=Verdict(wider.verdict[0]).label,
+        verdict_narrower=Verdict(narrower.verdict[0]).label,
+        # The safer arm of an inconclusive experiment is no part of the verdict.
+        survives_prior=all(
+            other.verdict[0] == verdict and (verdict != Verdict.SHIP or other.arm[0] == now.arm[0])
+            for other in (wider, narrower)
+        ),
+        prior_conflict=None
+        if (ready.invalid | ready.collecting)[0]
+        else _prior_conflict(design, totals[design.primary]),
+    )
+
+
+def check_rule(design: Design) -> None:
+    """Refuses a `max_risk` that would be met before any data had arrived."""
+    nothing = Totals.from_counts([[0, 0]], [[0, 0]])
+    risk = estimate_shrunk(nothing, design.models[design.primary], intervals=False).risk.item()
+    if risk <= design.rule.max_risk:
+        # A quarter, as the default `max_risk` is of a conversion's risk under the default prior.
+        raise UsageError(
+            f"rule.max_risk = {design.rule.max_risk:g} is met with no data at all: the prior of "
+            f"{design.primary} alone puts the risk at {wording.risk(risk)}. "
+            f"Set max_risk = {risk / 4:.2g}, or widen the prior."
+        )
+
+
+def _with_priors_scaled(design: Design, factor: float) -> Design:
+    models = design.models.items()
+    return replace(
+        design, models={name: replace(m, prior=m.prior.scaled(factor)) for name, m in models}
+    )
+
+
+def _prior_conflict(design: Design, primary: Totals) -> str | None:
+    """Compares the prior with an even mixture of `RIVAL_SCALES`.
+
+    Where the prior is right, the odds ever pass `CONFLICT_ODDS` in at most 1% of experiments.
+    """
+    model = design.models[design.primary]
+    [evidence] = log_evidence(primary, model.type, (*RIVAL_SCALES, *model.prior.sd))
+    rival, own = np.split(evidence, [len(RIVAL_SCALES)])
+    log_odds = logsumexp(rival, b=1 / len(rival)) - logsumexp(own, b=model.prior.weights)
+    if not log_odds > np.log(CONFLICT_ODDS):
+        return None
+    if RIVAL_SCALES[rival.argmax()] > np.dot(model.prior.sd, model.prior.weights):
+        return (
+            f"The arms differ far more in {design.primary} than the prior expects, so the shrunk "
+            "lift may understate the effect. Check the tracking; if it is sound, widen the prior."
+        )
+    return (
+        f"The arms differ far less in {design.primary} than the prior expects, so the risk may "
+        "be understated. Narrow the prior, or fit one with `liftwatch prior learn`."
+    )

@@ -1,0 +1,1 @@
+"""From totals to estimates and tests."""

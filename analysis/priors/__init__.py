@@ -1,0 +1,1 @@
+"""Priors on the effect: their families, and learning one from past experiments."""

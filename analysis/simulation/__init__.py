@@ -1,0 +1,1 @@
+"""Experiments with a known truth, to measure a rule or a model."""
