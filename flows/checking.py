@@ -6,10 +6,10 @@ from pathlib import Path
 from liftwatch.analysis.decision.outlook import check_rule
 from liftwatch.analysis.errors import UsageError
 from liftwatch.flows.requests import utc_now
-from liftwatch.storage.consistency import Mistake
-from liftwatch.storage.project_file import read_document, sound_part, validate
-from liftwatch.storage.rehearsal import Rehearsal, rehearse
-from liftwatch.storage.settings import Experiment
+from liftwatch.storage.inspection.rehearsal import Rehearsal, rehearse
+from liftwatch.storage.settings.consistency import Mistake
+from liftwatch.storage.settings.project_file import read_document, sound_part, validate
+from liftwatch.storage.settings.tables import Experiment
 
 
 def check_project(folder: Path) -> tuple[Rehearsal, dict[str, list[str]]]:

@@ -8,13 +8,14 @@ from pathlib import Path
 from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.flows import staleness
 from liftwatch.flows.requests import Request, utc_now
-from liftwatch.storage import ledger, registry
 from liftwatch.storage.database import Connection, open_store
-from liftwatch.storage.definition import Definition
-from liftwatch.storage.ingest import ingest
-from liftwatch.storage.project_file import parse_settings, read_document, refusal
-from liftwatch.storage.settings import Channel, Settings
-from liftwatch.storage.what_ifs import vary
+from liftwatch.storage.events.ingest import ingest
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.project_file import parse_settings, read_document, refusal
+from liftwatch.storage.settings.tables import Channel, Settings
+from liftwatch.storage.settings.what_ifs import vary
+from liftwatch.storage.state import experiments as registry
+from liftwatch.storage.state import runs
 
 log = logging.getLogger("liftwatch")
 
@@ -55,14 +56,14 @@ def take_in(
             for name, source in settings.sources.items()
             if name in names or not request.experiments
         }
-        run = ledger.next_run(con)
+        run = runs.next_run(con)
         experiments = [definition.experiment for definition in definitions.values()]
         loaded = ingest(con, folder, sources, experiments, run=run, now=started, progress=progress)
         problems += loaded.problems
 
         registry.register(con, chosen, overrides, settings.experiments, started)
         command = " ".join(["rerun" if request.rebuild else "run", *request.experiments])
-        ledger.begin_run(con, run, command, started, loaded.files, loaded.rows)
+        runs.begin_run(con, run, command, started, loaded.files, loaded.rows)
         pending = (
             [*request.experiments] if request.rebuild else registry.pending(con, folder, chosen)
         )

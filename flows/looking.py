@@ -5,19 +5,20 @@ from pathlib import Path
 from liftwatch.analysis.decision.doubts.review import review
 from liftwatch.analysis.decision.outlook import outlook
 from liftwatch.analysis.trajectory import analyse
-from liftwatch.storage import differences, layout, notes, registry
-from liftwatch.storage import experiment_state as state
+from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, transaction
-from liftwatch.storage.facts import days_to_end, gather_facts, with_ending
+from liftwatch.storage.state import differences, experiments, notes
+from liftwatch.storage.state import looks as state
+from liftwatch.storage.state.facts import days_to_end, gather_facts, with_ending
 
 
 def update_own_file(folder: Path, name: str, rebuild: bool) -> str:
     path = layout.experiment_file(folder, name)
     with state.open_experiment(folder, path, salvage=rebuild) as con:
-        return bring_up_to_date(con, registry.target_of(con, name), rebuild=rebuild)
+        return bring_up_to_date(con, experiments.target_of(con, name), rebuild=rebuild)
 
 
-def bring_up_to_date(con: Connection, target: registry.Target, *, rebuild: bool) -> str:
+def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bool) -> str:
     """Updates the open experiment file, all or nothing, and says what changed."""
     definition, design = target.definition, target.definition.experiment.design
     counted = state.recount(con, target, rebuild=rebuild)

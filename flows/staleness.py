@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from liftwatch.analysis.decision.alerts import VERDICT_KINDS, Standing
-from liftwatch.storage import ledger, registry
 from liftwatch.storage.database import Connection, Row
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.state import experiments, runs
 
 
 def stale_for(
@@ -23,7 +23,7 @@ def stale_for(
 
 def turning(con: Connection, definitions: Iterable[Definition], now: datetime) -> list[str]:
     """The experiments whose `stale` alert is due to be raised, or to end."""
-    entries, standing = registry.entries(con), ledger.standing_alerts(con)
+    entries, standing = experiments.entries(con), runs.standing_alerts(con)
     return [
         definition.name
         for definition in definitions

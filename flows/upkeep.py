@@ -6,11 +6,13 @@ from typing import Any
 from liftwatch.analysis.errors import LiftwatchError, UsageError, nearest
 from liftwatch.flows.intake import define
 from liftwatch.flows.requests import utc_now
-from liftwatch.storage import ingest, ledger, registry
 from liftwatch.storage.database import transaction
+from liftwatch.storage.events import ingest
 from liftwatch.storage.lock import locked_store
-from liftwatch.storage.project_file import parse_settings, read_document
 from liftwatch.storage.results.publish import publish
+from liftwatch.storage.settings.project_file import parse_settings, read_document
+from liftwatch.storage.state import experiments as registry
+from liftwatch.storage.state import runs
 
 
 def conclude(folder: Path, name: str, *, undo: bool = False) -> None:
@@ -26,8 +28,8 @@ def conclude(folder: Path, name: str, *, undo: bool = False) -> None:
                 raise UsageError(f'"{name}" has no looks to keep yet; start with `liftwatch run`.')
             else:
                 registry.amend(con, entry, concluded_at=entry["concluded_at"] or utc_now())
-                standing = ledger.standing_alerts(con).get(name, [])
-                ledger.end_alerts(con, [alert.id for alert in standing])
+                standing = runs.standing_alerts(con).get(name, [])
+                runs.end_alerts(con, [alert.id for alert in standing])
         publish(con, folder)
 
 
@@ -62,7 +64,7 @@ def add_frame(folder: Path, source: str, frame: Any) -> int:
             settings.sources[source],
             experiments,
             frame,
-            run=ledger.next_run(con),
+            run=runs.next_run(con),
             now=utc_now(),
         )
     if loaded.problems:

@@ -11,12 +11,13 @@ from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.totals import Floats
 from liftwatch.flows.looking import bring_up_to_date
-from liftwatch.storage import layout, registry
-from liftwatch.storage.experiment_state import open_experiment
+from liftwatch.storage import layout
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.results.query import open_results
 from liftwatch.storage.results.totals import published_definition, published_looks
-from liftwatch.storage.verification import (
+from liftwatch.storage.state import experiments
+from liftwatch.storage.state.looks import open_experiment
+from liftwatch.storage.state.verification import (
     Tables,
     attached_tables,
     disagreements,
@@ -67,7 +68,7 @@ def verify(
 
 def _against_rebuild(folder: Path, name: str, published: Tables) -> list[str] | None:
     with open_experiment(folder, layout.experiment_file(folder, name)) as con:
-        private, target = attached_tables(con), registry.target_as_stored(con, name)
+        private, target = attached_tables(con), experiments.target_as_stored(con, name)
     if target is None:
         return None
     with open_experiment(folder, layout.scratch_folder(folder) / "rebuilt.duckdb") as con:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, open_store
-from liftwatch.storage.project_file import read_document
+from liftwatch.storage.settings.project_file import read_document
 
 log = logging.getLogger("liftwatch")
 

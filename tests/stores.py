@@ -7,10 +7,10 @@ from datetime import datetime
 import pytest
 from projects import toml
 
-from liftwatch.storage import ingest
-from liftwatch.storage.columns import events_table, number_column, text_column
 from liftwatch.storage.database import open_store, run, scalar
-from liftwatch.storage.project_file import load_settings
+from liftwatch.storage.events import ingest
+from liftwatch.storage.events.columns import events_table, number_column, text_column
+from liftwatch.storage.settings.project_file import load_settings
 
 NOW = datetime(2026, 6, 1)
 HEADER = "user,arm,at,amount\n"

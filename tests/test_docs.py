@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from liftwatch import Project
 from liftwatch.cli import main
 from liftwatch.demo.files import write_demo
-from liftwatch.storage.project_file import load_settings
+from liftwatch.storage.settings.project_file import load_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -12,7 +12,7 @@ from liftwatch.flows.channels import failures, services, webhooks
 from liftwatch.flows.channels.failures import Failure
 from liftwatch.flows.channels.overhearing import overheard
 from liftwatch.storage.database import Row
-from liftwatch.storage.settings import Channel
+from liftwatch.storage.settings.tables import Channel
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _CHAT_HOOK = re.compile(

@@ -16,8 +16,8 @@ from liftwatch.flows.orchestration.tasks import PartlyFailed, as_task, without_t
 from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.steps import Progress
-from liftwatch.storage.ledger import alert_body
 from liftwatch.storage.results.query import open_results
+from liftwatch.storage.state.runs import alert_body
 
 
 @dataclass

@@ -25,7 +25,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.flows.orchestration.deployable import monitor, rerun
-from liftwatch.storage.project_file import load_settings, refusal
+from liftwatch.storage.settings.project_file import load_settings, refusal
 
 log = logging.getLogger("liftwatch")
 

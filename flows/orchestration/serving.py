@@ -20,7 +20,7 @@ from liftwatch.flows.prefect_api import (
     sole_server,
 )
 from liftwatch.storage import layout
-from liftwatch.storage.project_file import load_settings
+from liftwatch.storage.settings.project_file import load_settings
 
 log = logging.getLogger("liftwatch")
 

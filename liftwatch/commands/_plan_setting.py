@@ -178,7 +178,7 @@ def _rule(rule: Rule, options: Options) -> Rule:
 def _duration(text: str, option: str) -> timedelta:
     from pydantic import TypeAdapter, ValidationError
 
-    from liftwatch.storage.settings import Duration
+    from liftwatch.storage.settings.tables import Duration
 
     try:
         return TypeAdapter(Duration).validate_python(text)

@@ -8,7 +8,7 @@ from liftwatch.commands._options import project_option
 from liftwatch.terminal import plain, progress, table
 
 if TYPE_CHECKING:
-    from liftwatch.storage.rehearsal import Rehearsal
+    from liftwatch.storage.inspection.rehearsal import Rehearsal
 
 _ARMS_SHOWN = 12
 
@@ -25,7 +25,7 @@ def check(folder: Path) -> None:
       liftwatch check
     """
     from liftwatch.flows.checking import check_project
-    from liftwatch.storage.project_file import refusal
+    from liftwatch.storage.settings.project_file import refusal
 
     with progress("Checking"):
         found, unset = check_project(folder)

@@ -23,8 +23,8 @@ def init(files: tuple[str, ...], folder: Path) -> None:
     """
     from liftwatch.drafting.draft import draft
     from liftwatch.storage import layout
-    from liftwatch.storage.profiling import profiled
-    from liftwatch.storage.reading.listing import find_files, natural_order
+    from liftwatch.storage.inspection.profiling import profiled
+    from liftwatch.storage.sources.listing import find_files, natural_order
 
     target = layout.project_file(folder)
     if target.exists():

@@ -62,7 +62,7 @@ def learn(
     from liftwatch import prior_text
     from liftwatch.analysis.priors import learning
     from liftwatch.analysis.priors.past import screen
-    from liftwatch.storage.catalogue import read_catalogue
+    from liftwatch.storage.inspection.catalogue import read_catalogue
 
     experiments = read_catalogue(catalogue, sheet, encoding) if catalogue else _concluded(folder)
     screening = screen(experiments)

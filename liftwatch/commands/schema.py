@@ -11,6 +11,6 @@ def schema() -> None:
     Example:
       liftwatch schema > liftwatch.schema.json
     """
-    from liftwatch.storage.project_file import json_schema
+    from liftwatch.storage.settings.project_file import json_schema
 
     click.echo(json.dumps(json_schema(), indent=2))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from liftwatch.analysis.design import MAX_ARMS
-from liftwatch.storage.profiling import Column, Profile
+from liftwatch.storage.inspection.profiling import Column, Profile
 
 # In each list, an earlier word is a stronger hint.
 UNIT = (

@@ -13,8 +13,8 @@ from liftwatch.analysis.errors import UsageError
 from liftwatch.drafting import columns as hints
 from liftwatch.drafting.columns import Roles, roles, slug, strength
 from liftwatch.drafting.metrics import Table, metrics_of
-from liftwatch.storage.profiling import Column, Profile
-from liftwatch.storage.reading.listing import find_files
+from liftwatch.storage.inspection.profiling import Column, Profile
+from liftwatch.storage.sources.listing import find_files
 
 _MOST_METRICS = 8
 _LOPSIDED = 1.25

@@ -11,7 +11,7 @@ import numpy as np
 from liftwatch.analysis import strays
 from liftwatch.storage.counting.events import Rows
 from liftwatch.storage.database import Connection, run
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.settings.definition import Definition
 
 MICROSECOND = timedelta(microseconds=1)
 HOUR = timedelta(hours=1) // MICROSECOND

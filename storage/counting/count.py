@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.storage.columns import events_table
 from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.clock import Clock, read_clock
 from liftwatch.storage.counting.events import Rows, select_events
@@ -21,7 +20,8 @@ from liftwatch.storage.counting.sums import sum_metric
 from liftwatch.storage.counting.tally import add_tally
 from liftwatch.storage.counting.units import Fates, enrol
 from liftwatch.storage.database import Connection, run, scalar
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.events.columns import events_table
+from liftwatch.storage.settings.definition import Definition
 
 
 @dataclass(frozen=True)

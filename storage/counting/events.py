@@ -7,7 +7,9 @@ Makes the view `events_view(...)`: the stored columns, and `unit`, `unit_hash`, 
 
 from dataclasses import dataclass
 
-from liftwatch.storage.columns import (
+from liftwatch.storage.counting.arrays import find_shared_hashes
+from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.events.columns import (
     column_key,
     events_table,
     matches,
@@ -15,10 +17,8 @@ from liftwatch.storage.columns import (
     number_columns,
     text_column,
 )
-from liftwatch.storage.counting.arrays import find_shared_hashes
-from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.definition import Definition
-from liftwatch.storage.settings import Source
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.tables import Source
 
 _TIMING = ("place", "time", "day_end", "fine")
 

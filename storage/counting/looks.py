@@ -16,7 +16,7 @@ from liftwatch.storage.counting.clock import FAR, Clock, as_time
 from liftwatch.storage.counting.events import events_view, row_text
 from liftwatch.storage.counting.outcomes import window_of
 from liftwatch.storage.database import Connection, run
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.settings.definition import Definition
 
 MAX_LOOKS = 500_000
 

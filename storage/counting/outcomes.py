@@ -7,12 +7,12 @@ Makes `outcomes_table(...)`, with `key`, `unit_hash`, `unit`, `arm`, `place`, `a
 from collections import Counter
 from datetime import timedelta
 
-from liftwatch.storage.columns import NUMBER, in_experiment, matches, number_column
 from liftwatch.storage.counting.events import events_view
 from liftwatch.storage.counting.units import Fates
 from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.definition import Definition
-from liftwatch.storage.settings import Metric
+from liftwatch.storage.events.columns import NUMBER, in_experiment, matches, number_column
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.tables import Metric
 
 # A time stands for its whole precision: a day, a minute, a second or a millisecond.
 _LAST_INSTANT = """coalesce(epoch_us(day_end), epoch_us(time) + case

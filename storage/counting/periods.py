@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Mapping
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.storage.columns import (
+from liftwatch.storage.counting.events import Rows, row_text
+from liftwatch.storage.counting.looks import check_number_of_looks
+from liftwatch.storage.counting.tally import hour_of
+from liftwatch.storage.counting.units import Fates, arm_index, outside_span
+from liftwatch.storage.database import Connection, literal, rows, run, scalar
+from liftwatch.storage.events.columns import (
     column_key,
     in_experiment,
     matches,
     number_column,
     text_column,
 )
-from liftwatch.storage.counting.events import Rows, row_text
-from liftwatch.storage.counting.looks import check_number_of_looks
-from liftwatch.storage.counting.tally import hour_of
-from liftwatch.storage.counting.units import Fates, arm_index, outside_span
-from liftwatch.storage.database import Connection, literal, rows, run, scalar
-from liftwatch.storage.definition import Definition
-from liftwatch.storage.settings import Metric
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.tables import Metric
 
 _SUMS = ("n", "total", "squares", "converters")
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from liftwatch.storage.columns import events_table, matches, text_column
 from liftwatch.storage.counting.events import Rows, events_view, place_of
 from liftwatch.storage.counting.looks import Base
 from liftwatch.storage.counting.outcomes import window_of
 from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.events.columns import events_table, matches, text_column
+from liftwatch.storage.settings.definition import Definition
 
 Batches = Mapping[str, int]
 

@@ -8,13 +8,13 @@ rest in units of 2⁻⁴⁶ (`part`), and their squares and product add up as 12
 Adds to `new_totals` and `new_largest`.
 """
 
-from liftwatch.storage.columns import NUMBER
 from liftwatch.storage.counting.arrays import create_table, find_shared_hashes
 from liftwatch.storage.counting.looks import Base, Integers, look_grid, with_look
 from liftwatch.storage.counting.outcomes import outcomes_table
 from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.definition import Definition
-from liftwatch.storage.settings import Metric
+from liftwatch.storage.events.columns import NUMBER
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.tables import Metric
 
 LARGEST_KEPT = 100
 """Per arm. More than one, since the largest unit may later be refunded."""

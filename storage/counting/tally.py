@@ -6,12 +6,12 @@ Reads `units` and each metric's outcomes, and adds to `new_tally`.
 
 from collections.abc import Iterator
 
-from liftwatch.storage.columns import column_key, events_table, loose_id, text_column
 from liftwatch.storage.counting.clock import HOUR
 from liftwatch.storage.counting.events import events_view
 from liftwatch.storage.counting.outcomes import outcomes_table
 from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.events.columns import column_key, events_table, loose_id, text_column
+from liftwatch.storage.settings.definition import Definition
 
 _CURRENCY_COLUMNS = ("currency", "currency_code")
 _CURRENCY = r"[a-z]{0,2}\p{Sc}|[a-z]{3}|kr|zł|kč"

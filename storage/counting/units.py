@@ -7,11 +7,11 @@ Makes `units(unit_hash, unit, arm, place, crossed_at)`. A unit stays in its firs
 from collections import Counter
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.columns import matches, text_column
 from liftwatch.storage.counting.arrays import find_shared_hashes
 from liftwatch.storage.counting.events import events_view
 from liftwatch.storage.database import Connection, literal, run, scalar
-from liftwatch.storage.definition import Definition
+from liftwatch.storage.events.columns import matches, text_column
+from liftwatch.storage.settings.definition import Definition
 
 Fates = Counter[tuple[str | None, str, str, str | None]]
 """Rows by metric (None for exposures), source, reason and detail."""

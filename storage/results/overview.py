@@ -7,9 +7,9 @@ from functools import cached_property
 
 from liftwatch.analysis.design import Design
 from liftwatch.storage.database import Row
-from liftwatch.storage.definition import Definition
 from liftwatch.storage.results.comments import VIEWS
 from liftwatch.storage.results.query import Results
+from liftwatch.storage.settings.definition import Definition
 
 _EXAMPLES = 3
 

@@ -21,9 +21,9 @@ from liftwatch.storage.database import (
     scalar,
     transaction,
 )
-from liftwatch.storage.ledger import reading_experiment
 from liftwatch.storage.results import comments
 from liftwatch.storage.results.views import PER_EXPERIMENT, PER_LOOK, VIEWS, WHOLE
+from liftwatch.storage.state.runs import reading_experiment
 
 _OLDEST_CLIENT = "storage_version 'v1.4.0', block_size 65536"
 

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.storage.definition import Definition
 from liftwatch.storage.results.query import Results
+from liftwatch.storage.settings.definition import Definition
 
 if TYPE_CHECKING:
-    from liftwatch.storage.stored_looks import StoredLooks
+    from liftwatch.storage.state.stored_looks import StoredLooks
 
 
 def published_definition(results: Results, name: str) -> Definition:
@@ -18,7 +18,7 @@ def published_definition(results: Results, name: str) -> Definition:
 
 
 def published_looks(results: Results, name: str) -> "StoredLooks":
-    from liftwatch.storage.stored_looks import read_looks
+    from liftwatch.storage.state.stored_looks import read_looks
 
     return read_looks(
         lambda query: results.frame(query, [name]),

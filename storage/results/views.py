@@ -1,7 +1,7 @@
 """What each published view selects."""
 
 from liftwatch.storage.database import literal
-from liftwatch.storage.ledger import ALERT_COLUMNS
+from liftwatch.storage.state.runs import ALERT_COLUMNS
 
 FATES = {
     "counted": "counted",

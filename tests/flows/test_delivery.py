@@ -13,7 +13,7 @@ from endpoints import HANG, ClosedPort, Webhook, eventually, reverse, start, win
 
 from liftwatch.flows import delivery
 from liftwatch.flows.channels import Sender, failures
-from liftwatch.storage.settings import Channel
+from liftwatch.storage.settings.tables import Channel
 
 SECRET = "s3cr3t-t0ken"
 

@@ -97,7 +97,7 @@ def test_a_changed_setting_recomputes_only_what_it_affects(shipped, monkeypatch)
     assert shipped.shop(look_every=200, stale_after="9d").run_ok().updated == {}
 
     with monkeypatch.context() as patch:
-        patch.setattr("liftwatch.storage.experiment_state.count", None)
+        patch.setattr("liftwatch.storage.state.looks.count", None)
         shipped.shop(look_every=200, prior={"family": "normal", "sd": 0.05}).run_ok()
     assert shipped.rows(lift)[0][0] < before / 2
 

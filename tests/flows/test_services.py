@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 
 from liftwatch.flows import delivery
 from liftwatch.flows.channels import Sender, failures
-from liftwatch.storage.settings import Channel
+from liftwatch.storage.settings.tables import Channel
 
 HOSTILE = "<b>x</b> <!channel> <at>boss</at> x@everyone *b* [click](http://a.invalid) <@123>"
 SLACK = "https://hooks.slack.com/services/T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"

@@ -5,8 +5,8 @@ import pytest
 import xlsxwriter
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.storage import catalogue
-from liftwatch.storage.catalogue import read_catalogue
+from liftwatch.storage.inspection import catalogue
+from liftwatch.storage.inspection.catalogue import read_catalogue
 
 HEADER = "experiment,arm,units,converters\n"
 CLEAN = HEADER + "café 1,a,24343,955\ncafé 1,b,24600,1139\n007,a,1000,50\n007,b,990,62\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.project_file import load_settings
+from liftwatch.storage.settings.project_file import load_settings
 
 GOOD = """\
 [sources.seen]

@@ -9,7 +9,7 @@ import pytest
 from stores import HEADER, TABLE, Store, lines
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.reading import staging
+from liftwatch.storage.formats import staging
 
 CSV = (
     "Title\r\nuser,arm,at,amount,note\r\n"

@@ -8,13 +8,14 @@ import pytest
 from stores import HEADER, TABLE, lines
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.storage import ingest
-from liftwatch.storage.loading import events
-from liftwatch.storage.settings import Source
+from liftwatch.storage.events import ingest, table
+from liftwatch.storage.settings.tables import Source
 
 RUN = """
 import sys, datetime, pathlib
-from liftwatch.storage import database, ingest, project_file
+from liftwatch.storage import database
+from liftwatch.storage.events import ingest
+from liftwatch.storage.settings import project_file
 folder = pathlib.Path(sys.argv[1])
 settings = project_file.load_settings(folder)
 opened = []
@@ -85,7 +86,7 @@ def test_an_interrupted_load_leaves_everything_as_it_was(store, monkeypatch):
     store.configure(on_rewrite="replace").write("a", HEADER + lines(1)).load()
     store.write("a", HEADER + lines(2)).write("b", HEADER + lines(3))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(events, "close_batch", interrupt)
+        patch.setattr(table, "close_batch", interrupt)
         store.ingest()
     assert (store.users(), store.files()) == ([1], [("a", "loaded")])
     assert store.load().users() == [2, 3]

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 from stores import HEADER, NOW, lines
 
-from liftwatch.storage.reading import limits
+from liftwatch.storage.formats import limits
 
 
 def test_bad_rows_are_set_aside_with_their_true_lines(store):

@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 from stores import HEADER, lines
 
-from liftwatch.storage.reading import limits
+from liftwatch.storage.formats import limits
 
 ROWS = [("7", "contrôle", "2026-03-01 10:00:00", "12.5"), ("8", "B", "2026-03-02 11:30:15", "3.0")]
 CLEAN = HEADER + "".join(",".join(row) + "\n" for row in ROWS)

@@ -3,7 +3,7 @@ import os
 import pytest
 from stores import HEADER, lines
 
-from liftwatch.storage.reading.listing import find_files, natural_order
+from liftwatch.storage.sources.listing import find_files, natural_order
 
 DATA = [
     "d/#2.csv",

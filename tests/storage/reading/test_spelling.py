@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from stores import HEADER
 
-from liftwatch.storage.consistency import enrolment_span
+from liftwatch.storage.settings.consistency import enrolment_span
 
 TIMES = {
     "2026-03-13 14:05:00": [

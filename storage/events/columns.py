@@ -1,0 +1,100 @@
+"""How a source's rows are laid out in the store.
+
+Each source has one table, `events_table(source)`, with these columns:
+
+    file     INTEGER    the row of `files` that it came from; a later file has a higher id
+    line     BIGINT     its order within that file; set only in sources without a time column
+    added    INTEGER    the batch from which it counts; NULL while it is set aside
+    removed  INTEGER    the batch that took it back, else NULL
+    key      UBIGINT    `key_expression`: narrows a search, but never decides identity
+    time     TIMESTAMP  in UTC; for a date, the day's first instant in the source's zone
+    day_end  TIMESTAMP  the last instant of a date, an hour or a minute; NULL if seconds are written
+    fine     BOOLEAN    whether the time is written finer than a second
+    text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
+    number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL where blank
+
+The text of its `unit` and `id` is as `read_id` in reading/ids.sql gives it, so NULL for a
+placeholder. A row without a unit is present like any other.
+The source's time column need not be kept as text where `time` says all that it said.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from liftwatch.storage.database import identifier, literal
+from liftwatch.storage.settings.tables import Experiment, Metric, Source
+
+NUMBER = "decimal(38, 15)"
+
+
+def column_key(name: str) -> str:
+    """What stays the same when a header is saved in another case or spacing."""
+    return re.sub(r"[\s_]+", "_", name.strip().lower())
+
+
+def events_table(source: str) -> str:
+    return f"store.main.{identifier(f'events:{source}')}"
+
+
+def text_column(name: str) -> str:
+    return identifier(f"text:{column_key(name)}")
+
+
+def number_column(name: str) -> str:
+    return identifier(f"number:{column_key(name)}")
+
+
+def loose_id(sql_text: str) -> str:
+    """SQL for an id without what an export may lose: its letter case and its leading zeros."""
+    lower = f"lower({sql_text})"
+    return f"if(prefix({sql_text}, '0'), ltrim({lower}, '0'), {lower})"  # trimming is slow
+
+
+def key_expression(source: Source) -> str:
+    """A hash shared by all the rows that can belong to one unit, or to ids that look alike."""
+    nameless = "hash(time)" if source.time else "hash(file, line)"
+    if unit := source.unit or source.id:
+        return f"if({text_column(unit)} is null, {nameless}, hash({loose_id(text_column(unit))}))"
+    return nameless
+
+
+def number_columns(name: str, source: Source, experiments: Iterable[Experiment]) -> list[str]:
+    """The columns of source `name` that are read as numbers."""
+    wanted = [source.count]
+    for experiment in experiments:
+        for metric in experiment.metrics.values():
+            if experiment.source_of(metric) == name:
+                wanted += [metric.value, metric.squares, metric.converters]
+    return sorted({column_key(column) for column in wanted if column})
+
+
+def matches(where: Mapping[str, Sequence[str]]) -> str:
+    """SQL for a `where` table. Letter case does not matter, and it is never NULL."""
+    tests = [
+        f"coalesce(lower({text_column(column)}), '') in ({', '.join(_spellings(values))})"
+        for column, values in where.items()
+    ]
+    return f"({' and '.join(tests) or 'true'})"
+
+
+def in_experiment(experiment: Experiment, metric: Metric) -> str:
+    """SQL: is this row of the metric's source free of another experiment's mark?
+
+    In the experiment's own source its `where` holds for outcomes too, but for the columns that
+    the metric's `where` names and those that the row leaves blank.
+    """
+    inherited = experiment.where if experiment.source_of(metric) == experiment.source else {}
+    overridden = set(map(column_key, metric.where))
+    tests = [
+        f"({text_column(column)} is null or {matches({column: values})})"
+        for column, values in inherited.items()
+        if column_key(column) not in overridden
+    ]
+    return " and ".join(tests) or "true"
+
+
+def _spellings(values: Sequence[str]) -> list[str]:
+    same = {"true": ["true", "t", "yes", "y", "1"], "false": ["false", "f", "no", "n", "0"]}
+    return [
+        f"lower({literal(text)})" for value in values for text in same.get(value.lower(), [value])
+    ]

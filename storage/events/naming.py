@@ -1,0 +1,73 @@
+"""Checks that the columns which the settings name are in the files."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from liftwatch.analysis.errors import nearest
+from liftwatch.storage.events.columns import column_key
+from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.formats.limits import Refused, check_columns
+from liftwatch.storage.settings.consistency import Key, Mistake
+from liftwatch.storage.settings.project_file import read_document, sound_part
+from liftwatch.storage.sources.changes import Arrival
+
+_FEW_OBJECTS = 10
+
+
+def unknown_columns(
+    folder: Path, rules: Rules, columns: Collection[str], example: str
+) -> Iterator[Mistake]:
+    """The named columns that are not among `columns`, those of all the source's files."""
+    for column in rules.named if columns else []:
+        if column not in columns:
+            for key in list(_keys_naming(folder, rules, column)) or [("sources", rules.name)]:
+                yield (
+                    key,
+                    f'no file of source "{rules.name}", such as {example}, has a column '
+                    f'"{column}". {nearest(column, columns)}',
+                )
+
+
+def misfitting_files(
+    rules: Rules, arrivals: Sequence[Arrival], stored: Collection[str]
+) -> dict[int, Refused]:
+    refusals, columns = {}, set(stored)
+    for arrival in arrivals:
+        try:
+            _check(rules, arrival, columns)
+        except Refused as refusal:
+            refusals[arrival.id] = refusal
+    return refusals
+
+
+def _check(rules: Rules, arrival: Arrival, columns: set[str]) -> None:
+    shape = arrival.staged.shape
+    own = arrival.staged.columns
+    check_columns(len(columns.union(own)))
+    required = rules.required
+    if shape.format == "json":
+        # A few objects may all leave out a field. In many, the unit's has been renamed.
+        is_long = sum(piece.lines for piece in arrival.staged.pieces) > _FEW_OBJECTS
+        required = {key: name for key, name in required.items() if key == "unit" and is_long}
+    for key, column in required.items():
+        if own and column not in own:
+            raise Refused(
+                f'it has no column "{column}", the source\'s `{key}`. {nearest(column, own)}'
+            )
+    for column in rules.named:
+        if f"{column}_(2)" in own:
+            raise Refused(f'it has two columns named "{column}". Rename one.')
+    columns.update(own)
+
+
+def _keys_naming(folder: Path, rules: Rules, column: str) -> Iterator[Key]:
+    yield from (("sources", rules.name, k) for k, name in rules.required.items() if name == column)
+    for name, experiment in sound_part(read_document(folder)).experiments.items():
+        if experiment.source == rules.name and column in map(column_key, experiment.where):
+            yield "experiments", name, "where"
+        for metric_name, metric in experiment.metrics.items():
+            if experiment.source_of(metric) == rules.name:
+                for key in ("value", "squares", "converters", "where"):
+                    names = metric.where if key == "where" else [getattr(metric, key) or ""]
+                    if column in map(column_key, names):
+                        yield "experiments", name, "metrics", metric_name, key

@@ -1,0 +1,131 @@
+"""Finds files that export earlier events again with other contents, which would count twice.
+
+A *moment* is a unit with a time, an arm and `where` values. A row *comes again* if an earlier file
+has its moment. A file is a re-export if some of these rows have changed, and they are many and most
+of those in their span of time. A few are enough if they are most of the file, unless all have new
+numbers: those may as well be further items of the same orders.
+
+Under a date, an hour or a minute, a regular customer's moments recur by chance. There a row comes
+again only if its moment has as many rows as before, which by chance is so for at most 1/e of them
+(the largest Poisson probability of a count above zero), and only if nearly all of that date do.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.events.columns import number_column, text_column
+from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.formats.limits import Refused
+from liftwatch.storage.sources.records import File, among
+
+_MANY = 10
+_NEARLY_ALL = 0.8
+
+
+def re_exports(
+    con: Connection, rules: Rules, files: Sequence[File], first_part: int
+) -> dict[int, Refused]:
+    """Of `files`, all the loaded ones, the re-exports that have a part from `first_part` on."""
+    unit = text_column(rules.required["unit"])
+    outcomes = f"{rules.live} and {unit} is not null and {rules.outcome}"
+    query = f"select distinct file from parts where id >= {first_part} and source = ?"
+    fresh = among("file", [file for (file,) in run(con, query, [rules.name])])
+    if not (span := _overlap(con, outcomes, fresh)):
+        return {}
+    run(
+        con,
+        f"""
+        create or replace temp table recurring as
+        with shared as (
+            select key, time from {outcomes} and {span}
+            group by all having min(file) <> max(file) and bool_or({fresh})
+        )
+        from (from {outcomes} and {span}) semi join shared using (key, time)
+        """,
+    )
+    involved = {file for (file,) in run(con, "select distinct file from recurring")}
+    compared = [file for file in files if file.id in involved]
+    found = run(con, _judge(rules, compared, outcomes, fresh)) if compared else []
+    run(con, "drop table recurring")
+    paths = {file.id: file.path for file in compared}
+    return {
+        file: Refused(
+            f"{again:,} of its rows have the unit and time of earlier ones, but not all are the "
+            f'same: see unit "{example[:80]}" in {paths[earlier]}. If it exports those events '
+            "again, set the source's `id` to the column that identifies an event, or `rows` to "
+            '"revisions" so that the later rows win. If they are other events, set `rows` to '
+            '"events".'
+        )
+        for file, again, example, earlier in found
+    }
+
+
+def _overlap(con: Connection, outcomes: str, fresh: str) -> str | None:
+    """A test for the times that two files may share. Files of one day each share none."""
+    [(first, last)] = run(con, f"select min(time), max(time) from {outcomes} and {fresh}")
+    if first is None:
+        return None
+    within = f"time between {literal(first)} and {literal(last)}"
+    query = f"select min(time), max(time) from {outcomes} and {within} group by file order by all"
+    starts = [start for (_, end), (start, _) in pairwise(run(con, query)) if start <= end]
+    return f"time between {literal(starts[0])} and {literal(last)}" if starts else None
+
+
+def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> str:
+    """From `recurring`: each re-export, its rows that come again, and a changed unit and file."""
+    unit = text_column(rules.required["unit"])
+    labels = [*filter(None, [rules.required.get("arm")]), *rules.where_columns]
+    shared = set.intersection(*(set(file.columns) for file in files)) - {rules.required["time"]}
+    content = [number_column(c) if c in rules.numbers else text_column(c) for c in sorted(shared)]
+    return f"""
+        with contents as (
+            select file, ({fresh}, file) as turn, {unit} as unit, time,
+                day_end is not null as is_coarse,
+                hash({", ".join([unit, "time", *map(text_column, labels)])}) as moment,
+                hash({", ".join(["time", *content])}) as content,
+                hash({", ".join(["time", *map(number_column, rules.numbers)])}) as numbers,
+                count(*) as rows
+            from recurring group by all
+        ),
+        moments as (
+            select file, turn, unit, time, moment, bool_or(is_coarse) as is_coarse,
+                sum(rows) as rows, count(*) as kinds, count(*) filter (is_first) as novel,
+                bool_or(has_old_numbers) as has_old_numbers
+            from (
+                select *, turn = min(turn) over (partition by moment, content) as is_first,
+                    turn > min(turn) over (partition by moment, numbers) as has_old_numbers
+                from contents
+            )
+            group by all
+        ),
+        compared as (
+            select *, sum(novel) over so_far - novel as before, first(file) over so_far as earlier
+            from moments window so_far as (partition by moment order by turn)
+            qualify {fresh} and if(is_coarse, before = kinds, before > 0)
+        ),
+        times as (
+            select file, time, count(*) as total from {outcomes} and {fresh}
+                and file in (select file from compared)
+            group by all
+        ),
+        again as (
+            -- A row has changed if it is new, and an earlier one of its moment is missing.
+            select *, novel > 0 and kinds - novel < before as has_changed
+            from compared join times using (file, time)
+            qualify not is_coarse
+                or sum(rows) over (partition by file, time) >= {_NEARLY_ALL} * total
+        ),
+        suspects as (
+            select file, sum(rows)::bigint as rows, count(*) >= {_MANY} as is_many,
+                bool_or(has_old_numbers and not is_coarse) as is_evident,
+                min(time) as since, max(time) as until,
+                min((unit, earlier)) filter (has_changed) as example
+            from again group by file having bool_or(has_changed)
+        )
+        select file, rows, example[1], example[2]
+        from suspects join times using (file)
+        group by file, rows, example, is_many, is_evident
+        having (is_many and 2 * rows > sum(total) filter (time between since and until))
+            or (is_evident and 2 * rows > sum(total))
+    """

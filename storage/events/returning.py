@@ -1,0 +1,96 @@
+"""Finds files in which a unit returns in a way that only the source's `rows` can explain."""
+
+from collections.abc import Mapping, Sequence
+
+from liftwatch.storage.database import Connection, run
+from liftwatch.storage.events.columns import number_column, text_column
+from liftwatch.storage.events.re_exports import re_exports
+from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.formats.limits import Refused
+from liftwatch.storage.sources.records import File, among
+
+
+def returning_units(
+    con: Connection, rules: Rules, files: Sequence[File], first_part: int
+) -> dict[int, Refused]:
+    """Of `files`, all the loaded ones, those with such a unit in a part from `first_part` on."""
+    source, paths = rules.source, {file.id: file.path for file in files if file.rows}
+    if not (source.unit and rules.needs_rows_setting) or len(paths) < 2:
+        return {}
+    refusals = re_exports(con, rules, files, first_part) if source.time else {}
+    if source.time and not (rules.enrolling and rules.numbers):
+        return refusals
+    unit = text_column(source.unit)
+    wanted = "true"
+    if source.time:
+        is_exposure = f"{text_column(source.arm)} is not null" if source.arm else "true"
+        wanted = f"{rules.exposure} and {is_exposure}"
+    live = rules.live
+    suspects = f"""
+        with fresh as (select key from {live} and part >= {first_part} and {wanted}),
+        shared as (
+            select key, time from {live} and {wanted} and key in (from fresh)
+            group by all having min(file) <> max(file)
+        ),
+        suspects as (
+            select distinct * exclude (line, part, added), part >= {first_part} as is_new
+            from (from {live} and {wanted}) as stored
+            semi join shared on stored.key = shared.key
+                and stored.time is not distinct from shared.time
+        )
+    """
+    clashes = _changed_exposures(rules, unit, files) if source.time else _seen_before(unit)
+    return {
+        file: Refused(
+            f'unit "{example[:80]}" is also in {paths[earlier]}'
+            + (", exposed at the same time but with other values. " if source.time else ". ")
+            + 'Set the source\'s `rows` to "events" if such rows add up, or to "snapshots" if '
+            "the later file wins."
+        )
+        for file, (example, earlier) in _examples(con, f"{suspects} {clashes}").items()
+    } | refusals
+
+
+def _examples(con: Connection, clashes: str) -> Mapping[int, tuple[str, int]]:
+    query = f"select file, min(unit), arg_min(earlier, (unit, earlier)) from ({clashes}) group by 1"
+    return {file: (unit, earlier) for file, unit, earlier in run(con, query)}
+
+
+def _seen_before(unit: str) -> str:
+    return f"""
+        select file, {unit} as unit, first(file) over (partition by {unit} order by is_new, file)
+            as earlier
+        from suspects qualify is_new and file <> earlier
+    """
+
+
+def _changed_exposures(rules: Rules, unit: str, files: Sequence[File]) -> str:
+    same_exposure = [rules.required[key] for key in ("arm",) if key in rules.required]
+    same_exposure += rules.where_columns
+    having: dict[str, list[int]] = {}
+    for file in files:
+        for column in file.columns:
+            having.setdefault(column, []).append(file.id)
+    having.pop(rules.required["time"], None)
+
+    def agree(column: str) -> str:
+        name = number_column(column) if column in rules.numbers else text_column(column)
+        test = f"new.{name} is not distinct from old.{name}"
+        if len(ids := having.get(column, [])) == len(files):
+            return test
+        return f"({test} or not ({among('new.file', ids)} and {among('old.file', ids)}))"
+
+    has_value = [
+        f"coalesce({side}.{number_column(name)}, 0) <> 0"
+        for name in rules.numbers
+        for side in ("new", "old")
+    ]
+    return f"""
+        select new.file, new.{unit} as unit, min(old.file) as earlier
+        from (select *, row_number() over () as number from suspects where is_new) as new
+        join suspects as old on new.{unit} = old.{unit} and new.time = old.time
+        where old.file <> new.file and (old.file < new.file or not old.is_new)
+            and {" and ".join(map(agree, same_exposure)) or "true"}
+        group by new.number, new.file, new.{unit}
+        having not bool_or({" and ".join(map(agree, having))}) and bool_or({" or ".join(has_value)})
+    """

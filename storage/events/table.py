@@ -1,0 +1,112 @@
+"""A source's table of events: its columns, and the batches in which its rows come and go.
+
+Beside the columns that `storage/events/columns.py` lists, a row has its `part`, and its `time_form` where
+that stands in for the time's text. A part's rows lie together, in the order of the file.
+"""
+
+from collections.abc import Collection, Iterable
+
+from liftwatch.storage.database import Connection, run, scalar
+from liftwatch.storage.events.columns import NUMBER, events_table, number_column, text_column
+from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.sources.records import among
+
+_PURGE_SHARE = 0.1
+# Left to choose, DuckDB tries every method on every column, which doubles the time of a load.
+# Hashes and ids hardly compress at all.
+_RAW, _RUNS, _PACKED = (f"using compression {way}" for way in ("uncompressed", "rle", "bitpacking"))
+
+
+def create(con: Connection, rules: Rules, table: str, texts: Iterable[str]) -> None:
+    ids = {rules.required.get("unit"), rules.required.get("id")}
+    own = [f"{text_column(name)} varchar {_RAW if name in ids else ''}" for name in texts]
+    own += [f"{number_column(name)} {NUMBER}" for name in rules.numbers]
+    run(
+        con,
+        f"""
+        create table {table} (
+            file integer {_RUNS}, line bigint {_PACKED},
+            added integer {_RUNS}, removed integer {_RUNS}, key ubigint {_RAW},
+            time timestamp {_PACKED}, day_end timestamp {_PACKED}, fine boolean {_RUNS},
+            part integer {_RUNS}, time_form utinyint {_RUNS},
+            {", ".join(own)}
+        )
+        """,
+    )
+
+
+def stored_columns(con: Connection, rules: Rules, kind: str = "text") -> list[str]:
+    names = [name for name, *_ in run(con, f"describe {rules.table}")]
+    return [name.removeprefix(f"{kind}:") for name in names if name.startswith(f"{kind}:")]
+
+
+def add_text_columns(con: Connection, rules: Rules, names: Iterable[str]) -> list[str]:
+    """Gives all the text columns that the table then has."""
+    stored = stored_columns(con, rules)
+    for name in dict.fromkeys(names):
+        if name not in stored:
+            run(con, f"alter table {rules.table} add column {text_column(name)} varchar")
+            stored.append(name)
+    return stored
+
+
+def next_batch(con: Connection, source: str) -> int:
+    return int(scalar(con, "select batch + 1 from sources where source = ?", [source]))
+
+
+def close_batch(con: Connection, source: str, batch: int, *, start_over: bool = False) -> None:
+    """With `start_over`, readers cannot tell any earlier batch."""
+    latest = f"select max(time) from {events_table(source)} where added >= 0 and removed is null"
+    [(before,)] = run(con, "select latest_time from sources where source = ?", [source])
+    # Bounded by the latest time so far, the search skips nearly all of the table.
+    found = before and scalar(con, f"{latest} and time >= ?", [before])
+    run(
+        con,
+        "update sources set batch = $1, oldest = if($2, $1, oldest), latest_time = $3 "
+        "where source = $4",
+        [batch, start_over, found or scalar(con, latest), source],
+    )
+
+
+def take_back(con: Connection, source: str, parts: Collection[int], batch: int) -> None:
+    if parts:
+        run(
+            con, f"update {events_table(source)} set removed = {batch} where {among('part', parts)}"
+        )
+        run(con, f"update parts set removed = {batch} where {among('id', parts)}")
+        run(con, f"delete from set_aside where {among('part', parts)}")
+        run(con, f"delete from anchors where {among('part', parts)}")
+
+
+def purge(con: Connection, source: str) -> None:
+    """Deletes the rows that were taken back, once they are a fair share of the table."""
+    [(gone, rows, last)] = run(
+        con,
+        "select sum(rows) filter (removed >= 0), sum(rows), max(removed) from parts "
+        "where source = ?",
+        [source],
+    )
+    if gone and gone > _PURGE_SHARE * rows:
+        run(con, f"delete from {events_table(source)} where removed >= 0")
+        run(con, "update sources set oldest = greatest(oldest, ?) where source = ?", [last, source])
+        # A withdrawn file's digests are kept, so that its copies stay out too.
+        removed = "source = ? and removed >= 0"
+        run(con, f"update parts set rows = 0, used = 0 where {removed}", [source])
+        withdrawn = "select id from files where status = 'withdrawn'"
+        run(con, f"delete from parts where {removed} and file not in ({withdrawn})", [source])
+
+
+def has_due_rows(con: Connection, rules: Rules) -> bool:
+    query = f"select count(*) from set_aside where source = ? and due <= {rules.horizon}"
+    return bool(scalar(con, query, [rules.name]))
+
+
+def release_due_rows(con: Connection, rules: Rules) -> None:
+    batch = next_batch(con, rules.name)
+    run(
+        con,
+        f"""update {rules.table} set added = {batch}
+        where added is null and removed is null and {rules.counts(stored_columns(con, rules))}""",
+    )
+    run(con, f"delete from set_aside where source = ? and due <= {rules.horizon}", [rules.name])
+    close_batch(con, rules.name, batch)

@@ -1,0 +1,1 @@
+"""Reads files without keeping them: for `init`, `check` and `prior learn`."""

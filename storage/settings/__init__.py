@@ -1,0 +1,1 @@
+"""The project file, and what of it each experiment depends on."""

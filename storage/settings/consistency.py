@@ -1,0 +1,132 @@
+"""Mistakes in the project file that lie between its keys, not in any one of them."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC, date, datetime, time, timedelta
+
+from liftwatch.analysis.errors import nearest
+from liftwatch.storage.formats import times
+from liftwatch.storage.settings.tables import Experiment, Metric, Settings, Source
+
+Key = tuple[str | int, ...]
+Mistake = tuple[Key, str]
+
+
+def inconsistencies(settings: Settings) -> Iterator[Mistake]:
+    if len({name.lower() for name in settings.sources}) < len(settings.sources):
+        yield ("sources",), "two names differ only in letter case; rename one"
+    for name, source in settings.sources.items():
+        yield from _under(("sources", name), _in_source(source))
+    for name, experiment in settings.experiments.items():
+        if "@" in name:
+            yield ("experiments", name), 'leave "@" out of the name; it marks what-ifs'
+        yield from _under(("experiments", name), _in_experiment(experiment, settings))
+    for name, channel in settings.alerts.items():
+        if (channel.webhook is None) == (channel.url is None):
+            yield ("alerts", name), "give either `webhook` or `url`"
+        for wanted in channel.experiments or []:
+            yield from _known(("alerts", name, "experiments"), wanted, settings.experiments)
+    if settings.schedule and (settings.schedule.every is None) == (settings.schedule.cron is None):
+        yield ("schedule",), "give either `every` or `cron`"
+
+
+def enrolment_span(experiment: Experiment, source: Source) -> tuple[datetime | None, ...]:
+    """The first and last instants of enrolment in UTC, without a zone; None where unbounded."""
+
+    def instant(moment: date | None, of_day: time) -> datetime | None:
+        if moment is None:
+            return None
+        local = moment if isinstance(moment, datetime) else datetime.combine(moment, of_day)
+        naive = local.replace(tzinfo=None)
+        margin = timedelta(days=2)  # keeps the years 1 and 9999 clear of overflow
+        if not datetime.min + margin < naive < datetime.max - margin:
+            return naive
+        if local.tzinfo:
+            return local.astimezone(UTC).replace(tzinfo=None)
+        return times.utc_of(naive, source.timezone)
+
+    return instant(experiment.start, time.min), instant(experiment.end, time.max)
+
+
+def _under(prefix: Key, mistakes: Iterator[Mistake]) -> Iterator[Mistake]:
+    return (((*prefix, *key), text) for key, text in mistakes)
+
+
+def _known(key: Key, name: str, valid: Collection[str]) -> Iterator[Mistake]:
+    if name not in valid:
+        yield key, f'there is no "{name}". {nearest(name, valid)}'
+
+
+def _in_source(source: Source) -> Iterator[Mistake]:
+    if source.count and source.unit:
+        yield ("unit",), "a source of totals has no units; remove `unit` or `count`"
+    if source.cumulative and not source.count:
+        yield ("cumulative",), "this is for sources of totals; name their `count` column"
+    if source.time_format and not source.time:
+        yield ("time_format",), "name the `time` column too"
+
+
+def _in_experiment(experiment: Experiment, settings: Settings) -> Iterator[Mistake]:
+    if len(set(experiment.arms)) < len(experiment.arms) or "" in experiment.arms:
+        yield ("arms",), "name each arm once, and none with an empty name"
+    if experiment.split and len(experiment.split) != len(experiment.arms):
+        yield ("split",), f"give one share for each of the {len(experiment.arms)} arms"
+    if experiment.primary is not None:
+        yield from _known(("primary",), experiment.primary, experiment.metrics)
+    yield from _known(("source",), experiment.source, settings.sources)
+    if (source := settings.sources.get(experiment.source)) is None:
+        return
+    if not source.arm:
+        yield ("source",), f"name the `arm` column under [sources.{experiment.source}]"
+    start, end = enrolment_span(experiment, source)
+    if (start or end) and not source.time:
+        yield ("start" if start else "end",), f'source "{experiment.source}" has no `time` column'
+    if start and end and end < start:
+        yield ("end",), "this is before `start`"
+    for name, metric in experiment.metrics.items():
+        yield from _under(("metrics", name), _in_metric(metric, experiment, settings))
+
+
+def _in_metric(metric: Metric, experiment: Experiment, settings: Settings) -> Iterator[Mistake]:
+    name = experiment.source_of(metric)
+    yield from _known(("source",), name, settings.sources)
+    if name not in settings.sources:
+        return
+    exposures, outcomes = settings.sources[experiment.source], settings.sources[name]
+    if metric.cap and metric.type == "conversion":
+        yield ("cap",), "a conversion counts once per unit already; remove `cap`"
+    if metric.per and (metric.type != "mean" or not metric.value or outcomes.count):
+        yield ("per",), "this is for a `mean` with a `value`, over events; remove it"
+    if bool(exposures.count) != bool(outcomes.count):
+        yield ("source",), "an experiment reads either events or totals, not both"
+    elif outcomes.count:
+        yield from _over_totals(metric, outcomes)
+    else:
+        yield from _over_events(metric, exposures, outcomes, own=name == experiment.source)
+
+
+def _over_events(
+    metric: Metric, exposures: Source, outcomes: Source, *, own: bool
+) -> Iterator[Mistake]:
+    if not own and not (exposures.unit and outcomes.unit):
+        yield ("source",), "outcomes join exposures by unit; name `unit` in both sources"
+    if metric.type == "revenue" and not metric.value:
+        yield (), "name the `value` column to add up"
+    elif metric.type == "conversion" and own and not (metric.value or metric.where):
+        yield (), "every exposure would count as converted; add `value`, `where` or `source`"
+    if metric.window and not exposures.time:
+        yield ("window",), "a window needs a `time` column in the experiment's source"
+    for key in ("squares", "converters"):
+        if getattr(metric, key):
+            yield (key,), "this is for sources of totals; remove it"
+
+
+def _over_totals(metric: Metric, outcomes: Source) -> Iterator[Mistake]:
+    if not outcomes.arm:
+        yield ("source",), "name the `arm` column of this source"
+    if not metric.value:
+        yield (), "name the `value` column: the converters, or the sum of the units' values"
+    if metric.type != "conversion" and not metric.squares:
+        yield (), "name the `squares` column: the sum of the units' squared values"
+    for key in ("window", "cap"):
+        if getattr(metric, key):
+            yield (key,), "this needs each unit's events; apply it where the totals are made"

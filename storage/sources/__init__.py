@@ -1,0 +1,1 @@
+"""Where rows come from, and the account of what has been read."""

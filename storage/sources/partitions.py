@@ -1,0 +1,24 @@
+"""Columns that stand in a file's path, as in `variant=new/part-1.parquet`."""
+
+import re
+from urllib.parse import unquote
+
+from liftwatch.storage.events.columns import column_key
+
+Partition = dict[str, str]
+
+_FOLDER = re.compile(r"(?:^|(?<=/))(\w[\w .-]*)=([^/]*)/")
+
+
+def partition_of(name: str) -> Partition:
+    """The values by column. Hive's word for no value is blank."""
+    return {
+        column_key(column): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for column, value in (_FOLDER.findall(name) if "=" in name else [])
+    }
+
+
+def are_apart(one: str, other: str) -> bool:
+    """Whether two paths give a column different values, so that equal files hold other rows."""
+    values = partition_of(other)
+    return any(values.get(column, value) != value for column, value in partition_of(one).items())

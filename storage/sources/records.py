@@ -1,0 +1,163 @@
+"""The store's account of files and their parts."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from liftwatch.storage.database import Connection, run, scalar, transaction
+from liftwatch.storage.formats.shape import Shape
+from liftwatch.storage.formats.spelling import Spelling
+from liftwatch.storage.formats.staging import Bookmark
+
+
+class File(NamedTuple):
+    """A row of `files`."""
+
+    id: int
+    source: str
+    path: str
+    status: str
+    columns: list[str]
+    rows: int
+    problem: str | None
+    run: int
+    stamp: str | None = None
+    opened_with: str | None = None
+    bookmark: str | None = None
+
+    @property
+    def read_to(self) -> Bookmark:
+        length, digest, resume, (kind, typed, delimiter, names, _) = json.loads(self.bookmark or "")
+        return Bookmark(length, digest, resume, Shape(kind, typed, delimiter, tuple(names)))
+
+
+@dataclass
+class Part:
+    """A row of `parts`."""
+
+    id: int
+    source: str
+    file: int
+    digest: str
+    provisional: bool
+    day_first: bool
+    decimal_comma: bool
+    rows: int = 0
+    used: int = 0
+    clues: dict[str, str] = field(default_factory=dict)
+    removed: int | None = None
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.day_first, self.decimal_comma)
+
+
+def among(column: str, ids: Iterable[int]) -> str:
+    """SQL for membership. The range lets DuckDB skip the rest of a table."""
+    if not (listed := sorted(ids)):
+        return "false"
+    between = f"{column} between {listed[0]} and {listed[-1]}"
+    if listed == list(range(listed[0], listed[-1] + 1)):
+        return f"({between})"
+    return f"({between} and {column} in ({', '.join(map(str, listed))}))"
+
+
+def insert_many(con: Connection, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """Through one JSON text: binding thousands of parameters is slow, and Arrow slow to import."""
+    if rows:
+        types = {name: kind for name, kind, *_ in run(con, f"describe {table}")}
+        listed = f"select unnest(from_json(?, '{json.dumps([types])}')) as listed"
+        run(con, f"insert into {table} select listed.* from ({listed})", [json.dumps(rows)])
+
+
+def next_id(con: Connection, table: str) -> int:
+    return int(scalar(con, f"select coalesce(max(id), 0) + 1 from {table}"))
+
+
+def files_where(con: Connection, condition: str, *values: object) -> list[File]:
+    query = f"select {', '.join(File._fields)} from files where {condition} order by id"
+    return list(map(File._make, run(con, query, list(values))))
+
+
+def file_stamps(con: Connection, source: str) -> list[File]:
+    """The source's files, with only what it takes to see that nothing has changed."""
+    query = "select id, path, status, stamp, opened_with from files where source = ?"
+    return [
+        File(id, source, path, status, [], 0, None, 0, stamp, opened_with)
+        for id, path, status, stamp, opened_with in run(con, query, [source])
+    ]
+
+
+def save_files(con: Connection, source: str, files: Sequence[File]) -> None:
+    """Each takes over its path, unless it was refused: then what was read there earlier stands."""
+    if not files:
+        return
+    on_paths = "source = ? and path in (select unnest(from_json(?, '[\"varchar\"]')))"
+    paths = json.dumps([file.path for file in files])
+    taken = json.dumps([file.path for file in files if file.status != "refused" and file.stamp])
+    run(
+        con,
+        f"""delete from files where {among("id", [file.id for file in files])}
+        or ({on_paths} and status in ('refused', 'duplicate'))""",
+        [source, paths],
+    )
+    run(con, f"update files set stamp = null where {on_paths}", [source, taken])
+    insert_many(con, "files", [file._asdict() for file in files])
+
+
+def live_parts(con: Connection, files: Collection[int]) -> list[Part]:
+    query = f"from parts where removed is null and {among('file', files)} order by id"
+    return [Part(*row) for row in run(con, query)]
+
+
+def save_parts(con: Connection, parts: Sequence[Part]) -> None:
+    run(con, f"delete from parts where {among('id', [part.id for part in parts])}")
+    insert_many(con, "parts", list(map(vars, parts)))
+
+
+def source_clues(con: Connection, source: str) -> set[str]:
+    query = (
+        "select distinct unnest(map_keys(clues)) from parts where source = ? and removed is null"
+    )
+    return {clue for (clue,) in run(con, query, [source])}
+
+
+def known_digests(con: Connection, source: str) -> list[tuple[str, int]]:
+    """Each content with the file that it belongs to, in any state that it was read in."""
+    query = """
+        select digest, file from parts where source = $1 and removed is null
+        union all
+        select digest, file from parts where source = $1
+            and file in (select id from files where status = 'withdrawn')
+    """
+    return run(con, query, [source])
+
+
+def note_skipped(con: Connection, source: str, skipped: Mapping[str, str], run_id: int) -> None:
+    """Makes `files` list just these as skipped. Writes only if that is news."""
+    query = "select path, problem, id from files where source = ? and status = 'skipped'"
+    listed = {(path, why): id for path, why, id in run(con, query, [source])}
+    if listed.keys() == skipped.items():
+        return
+    gone = [listed[entry] for entry in listed.keys() - skipped.items()]
+    new = enumerate(sorted(skipped.items() - listed.keys()), start=next_id(con, "files"))
+    files = [File(id, source, path, "skipped", [], 0, why, run_id) for id, (path, why) in new]
+    with transaction(con):
+        run(con, f"delete from files where {among('id', gone)}")
+        insert_many(con, "files", [file._asdict() for file in files])
+
+
+def doubt_duplicates(con: Connection, source: str) -> None:
+    """Has the copies of files that have been replaced looked at again."""
+    run(
+        con,
+        """
+        update files set stamp = null
+        where source = $1 and status = 'duplicate' and bookmark ->> 1 not in (
+            select digest from parts where source = $1 and (
+                removed is null or file in (select id from files where status = 'withdrawn'))
+        )
+        """,
+        [source],
+    )

@@ -1,0 +1,1 @@
+"""What is kept between runs: experiments, their looks, runs, alerts and the outbox."""

@@ -1,0 +1,182 @@
+"""The experiments that the store knows, and which of them have work to do."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from liftwatch.analysis.errors import UsageError, nearest
+from liftwatch.storage import layout
+from liftwatch.storage.database import Connection, Row, insert, rows, run, scalar, transaction
+from liftwatch.storage.settings.definition import Definition
+
+Overrides = dict[str, Any]
+
+_LAST_ROWS_DUE = timedelta(days=3)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an experiment's looks should be made from."""
+
+    definition: Definition
+    store: str
+    sources: Mapping[str, Row]
+    circumstances: Mapping[str, Any]
+    """What bears on the open look beside the rows. `files` has a list of fact, source, number of
+    files and first problem; `overdue` says that by now all rows up to `end` should be here."""
+
+    @property
+    def batches(self) -> dict[str, int]:
+        return {name: self.sources[name]["batch"] for name in self.definition.sources}
+
+    @property
+    def counted_as(self) -> str:
+        return f"{self.store} {self.definition.counting_fingerprint}"
+
+    @property
+    def stamp(self) -> str:
+        parts = [self.store, self.definition.fingerprint, self.batches, self.circumstances]
+        return json.dumps(parts, sort_keys=True)
+
+    def can_continue_from(self, seen: Mapping[str, int]) -> bool:
+        return all(
+            self.sources[name]["oldest"] <= batch <= self.sources[name]["batch"]
+            for name, batch in seen.items()
+        )
+
+
+def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
+    store = scalar(con, "select id from store.identity")
+    sources = {row["source"]: row for row in rows(con, "from store.sources")}
+    now = scalar(con, "select arg_max(started_at, run) from store.runs")
+    troubles = run(
+        con,
+        """
+        select if(status = 'refused', 'refused_file', 'stray_file'), source, count(*),
+            arg_min(problem, path)
+        from store.files where status in ('refused', 'loaded') and problem is not null group by all
+        union all
+        select 'no_file', source, 1, null from store.sources
+        anti join (from store.files where status in ('refused', 'loaded')) using (source)
+        order by all
+        """,
+    )
+    return [
+        Target(
+            definition,
+            store,
+            sources,
+            {
+                "files": [list(row) for row in troubles if row[1] in definition.sources],
+                "overdue": _is_overdue(definition, now),
+            },
+        )
+        for definition in definitions
+    ]
+
+
+def _is_overdue(definition: Definition, now: datetime) -> bool:
+    _, end = definition.span
+    windows = [metric.window or timedelta(0) for metric in definition.experiment.metrics.values()]
+    return end is not None and now - end > max(windows) + _LAST_ROWS_DUE
+
+
+def entries(con: Connection) -> dict[str, Row]:
+    return {row["experiment"]: row for row in rows(con, "from store.experiments order by 1")}
+
+
+def entry_of(con: Connection, name: str) -> Row:
+    known = {key: entry for key, entry in entries(con).items() if entry["listed"]}
+    if name not in known:
+        raise UsageError(f'no run has seen an experiment "{name}". {nearest(name, known)}')
+    return known[name]
+
+
+def target_of(con: Connection, name: str) -> Target:
+    [target] = targets(con, [Definition.from_text(name, entry_of(con, name)["definition"])])
+    return target
+
+
+def target_as_stored(con: Connection, name: str) -> Target | None:
+    """What the attached experiment's looks were made from; None if those rows are gone."""
+    [summary] = rows(con, "from experiment.summary")
+    batches = json.loads(summary["batches"])
+    [now] = targets(con, [Definition.from_text(name, summary["definition"])])
+    if now.counted_as != summary["counted_as"] or not now.can_continue_from(batches):
+        return None
+    then = {source: {"batch": batch} for source, batch in batches.items()}
+    return Target(now.definition, now.store, then, json.loads(summary["circumstances"]))
+
+
+def what_ifs(con: Connection) -> dict[str, Overrides]:
+    found = run(
+        con, "select experiment, overrides from store.experiments where what_if_of is not null"
+    )
+    return {name: json.loads(overrides) for name, overrides in found}
+
+
+def register(
+    con: Connection,
+    definitions: Iterable[Definition],
+    overrides: Mapping[str, Overrides],
+    in_project: Iterable[str],
+    now: datetime,
+) -> None:
+    """Records what each step is to compute. Writes nothing where nothing has changed."""
+    known, listed = entries(con), set(in_project)
+    with transaction(con):
+        for definition in definitions:
+            name = definition.name
+            wanted = {
+                "definition": definition.text,
+                "what_if_of": original_of(name) if name in overrides else None,
+                "overrides": json.dumps(overrides[name], default=str)
+                if name in overrides
+                else None,
+            }
+            if name in known:
+                amend(con, known[name], **wanted)
+            else:
+                fresh = {"experiment": name, "listed": True, "rows_seen": 0, "last_rows_at": now}
+                insert(con, "store.experiments", [fresh | wanted])
+        for name, entry in known.items():
+            # A concluded experiment stays in the results when the project file is tidied.
+            amend(con, entry, listed=original_of(name) in listed or bool(entry["concluded_at"]))
+
+
+def amend(con: Connection, entry: Row, **values: object) -> None:
+    changed = {key: value for key, value in values.items() if entry[key] != value}
+    if changed:
+        columns = ", ".join(f"{key} = ${key}" for key in changed)
+        where = {"name": entry["experiment"]}
+        run(
+            con, f"update store.experiments set {columns} where experiment = $name", changed | where
+        )
+
+
+def pending(con: Connection, folder: Path, definitions: Iterable[Definition]) -> list[str]:
+    """Those whose recorded looks are not what their settings and sources now give."""
+    known = entries(con)
+    return [
+        name
+        for target in targets(con, definitions)
+        for name in [target.definition.name]
+        if known[name]["stamp"] != target.stamp
+        or known[name]["problem"]
+        or not layout.experiment_file(folder, name).exists()
+    ]
+
+
+def forget(con: Connection, folder: Path, what_if: str) -> None:
+    run(con, "delete from store.experiments where experiment = ?", [what_if])
+    path = layout.experiment_file(folder, what_if)
+    for leftover in path.parent.glob(f"{path.name}*"):
+        leftover.unlink()
+
+
+def original_of(name: str) -> str:
+    """The experiment that a what-if varies; any other is its own original."""
+    return name.partition("@")[0]

@@ -1,0 +1,142 @@
+"""One experiment's own file: its looks, and what they were made from."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import duckdb
+
+from liftwatch.analysis.decision.open_look import Doubt
+from liftwatch.analysis.decision.outlook import Outlook
+from liftwatch.analysis.trajectory import Tables
+from liftwatch.storage import layout
+from liftwatch.storage.counting.count import Counted, count
+from liftwatch.storage.counting.tally import summed
+from liftwatch.storage.database import (
+    SMALL_BLOCKS,
+    Connection,
+    attach,
+    attach_current,
+    connect,
+    insert,
+    rows,
+    run,
+    scalar,
+)
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.state.experiments import Target
+from liftwatch.storage.state.stored_looks import StoredLooks, read_looks
+
+
+@contextmanager
+def open_experiment(folder: Path, path: Path, *, salvage: bool = False) -> Iterator[Connection]:
+    """The file at `path` for writing, beside the store, which any number of steps may read.
+
+    With `salvage`, a file that will not open gives way to an empty one.
+    """
+    with connect(folder) as con:
+        attach(con, layout.store_file(folder), "store")
+        try:
+            attach_current(con, path, "experiment", SMALL_BLOCKS)
+        except duckdb.Error:
+            if not salvage:
+                raise
+            run(con, "use memory; detach database if exists experiment")
+            path.unlink()
+            attach_current(con, path, "experiment", SMALL_BLOCKS)
+        yield con
+
+
+def recount(con: Connection, target: Target, *, rebuild: bool) -> Counted | None:
+    """Counts what the stored totals lack; None if they lack nothing."""
+    seen = None
+    for summary in rows(con, "from experiment.summary"):
+        batches = json.loads(summary["batches"])
+        if not rebuild and summary["counted_as"] == target.counted_as:
+            if batches == target.batches:
+                return None
+            seen = batches if target.can_continue_from(batches) else None
+    return count(con, target.definition, target.batches, seen)
+
+
+def save_totals(con: Connection, counted: Counted) -> None:
+    for table in ("enrolment", "totals"):
+        _replace_from(con, table, f"new_{table}", counted.first_look)
+    if counted.first_look == 1:
+        run(con, "delete from tally")
+    run(con, f"insert into tally by name {summed('new_tally')}")
+    run(con, "delete from largest; insert into largest from new_largest; delete from fates")
+    columns = ("metric", "source", "reason", "label", "rows")
+    fates = [
+        dict(zip(columns, (*key, n), strict=True))
+        for key, n in counted.fates.items()
+        if n or key[2:] == ("counted", None)
+    ]
+    insert(con, "fates", fates)
+
+
+def first_look_to_analyse(con: Connection, target: Target, counted: Counted | None) -> int:
+    """The restated looks, or all of them under new settings."""
+    if run(con, "select fingerprint from summary") != [(target.definition.fingerprint,)]:
+        return 1
+    [(open_look,)] = run(con, "select max(look) from enrolment")
+    return counted.first_look if counted else int(open_look)
+
+
+def looks_from(con: Connection, definition: Definition, first_look: int) -> StoredLooks:
+    return read_looks(
+        lambda query: con.sql(query).pl(),
+        definition,
+        enrolment=f"enrolment where look >= {first_look}",
+        totals=f"totals where look >= {first_look}",
+    )
+
+
+def save_analysis(con: Connection, definition: Definition, tables: Tables, first_look: int) -> None:
+    for name, frame in vars(tables).items():
+        con.register("analysed", frame.to_arrow())
+        _replace_from(con, name, "analysed", first_look)
+    if definition.exposures.count:
+        run(
+            con,
+            "update arms set converters = null "
+            "where metric in (select metric from totals where converters is null)",
+        )
+
+
+def save_doubts(con: Connection, doubts: Sequence[Doubt], hold: str | None) -> None:
+    """`hold` is the reason why the open look's decision is held, if it is."""
+    run(con, "delete from doubts")
+    insert(con, "doubts", [doubt._asdict() for doubt in doubts])
+    if hold:
+        open_look = "look = (select max(look) from looks)"
+        run(con, f"update looks set verdict = 'hold', reason = ? where {open_look}", [hold])
+
+
+def save_summary(
+    con: Connection, target: Target, counted: Counted | None, outlook: Outlook
+) -> None:
+    definition = target.definition
+    design = definition.experiment.design
+    summary: Mapping[str, object] = {
+        "stamp": target.stamp,
+        "counted_as": target.counted_as,
+        "fingerprint": definition.fingerprint,
+        "definition": definition.text,
+        "batches": json.dumps(target.batches),
+        "circumstances": json.dumps(target.circumstances),
+        "clock": counted.clock.text if counted else scalar(con, "select clock from summary"),
+        "control": design.arms[0],
+        "arms": list(design.arms),
+        "primary_metric": design.primary,
+        **asdict(outlook),
+    }
+    run(con, "delete from summary")
+    insert(con, "summary", [summary])
+
+
+def _replace_from(con: Connection, table: str, relation: str, first_look: int) -> None:
+    run(con, f"delete from {table} where look >= {first_look}")
+    run(con, f"insert into {table} by name from {relation} order by look")

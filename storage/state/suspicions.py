@@ -1,0 +1,129 @@
+"""What the doubts need beyond the experiment's tally: the state of its sources' files and rows.
+
+These can change while no counted row does, so they are looked up afresh at each update.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from liftwatch.analysis.decision.doubts.facts import Count, Fact
+from liftwatch.storage.counting import subsets
+from liftwatch.storage.counting.events import select_events
+from liftwatch.storage.counting.units import enrol
+from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.events.columns import (
+    column_key,
+    events_table,
+    in_experiment,
+    matches,
+    text_column,
+)
+from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.sources.records import among
+from liftwatch.storage.state.experiments import Target
+
+Entry = tuple[tuple[Fact, str | None, str], Count]
+
+_FEW = 3
+
+
+def suspicions(con: Connection, target: Target) -> Iterator[Entry]:
+    definition = target.definition
+    for fact, source, files, problem in target.circumstances["files"]:
+        yield (fact, None, source), Count(problem, None, None, files, 0)
+    for name, metric in definition.experiment.metrics.items():
+        if metric.type == "mean" and metric.value and not metric.per:
+            source = definition.experiment.source_of(metric)
+            yield ("unexplained_sum", name, source), Count(None, None, None, 1, 0)
+    yield from _lost_columns(con, definition)
+    if not definition.exposures.count:
+        yield from _set_aside(con, definition, target.batches)
+
+
+def _lost_columns(con: Connection, definition: Definition) -> Iterator[Entry]:
+    """Files from the experiment's time, with rows that only a column they lack could rule out."""
+    experiment = definition.experiment
+    readers: list[tuple[str | None, str, Mapping[str, Any], list[str | None]]]
+    readers = [(None, experiment.source, experiment.where, [])]
+    readers += [
+        (name, experiment.source_of(m), m.where, [m.value, m.squares, m.converters])
+        for name, m in experiment.metrics.items()
+    ]
+    layouts = run(
+        con,
+        """
+        select source, columns, bookmark ->> '$[3][0]' = 'json', list(id) from store.files
+        where status = 'loaded' and rows > 0 and source in ? group by all order by min(id)
+        """,
+        [list(definition.sources)],
+    )
+    for metric, source, where, values in readers:
+        own = [layout for name, *layout in layouts if name == source]
+        for column in dict.fromkeys(map(column_key, filter(None, [*where, *values]))):
+            usual = {name for columns, _, _ in own if column in columns for name in columns}
+            for columns, is_json, files in (layout for layout in own if column not in layout[0]):
+                rest = {key: wanted for key, wanted in where.items() if column_key(key) in columns}
+                # One log may keep each kind of event in files of its own, and JSON leaves out
+                # blanks. There, only a new column in its place shows that one was lost.
+                may_lack = is_json or (source == experiment.source and not rest)
+                is_renamed = set(columns) - usual and len(columns) >= len(usual)
+                if (is_renamed or not may_lack) and (
+                    path := _first_with_rows(con, source, files, rest)
+                ):
+                    label = f'"{column}" in {path}'
+                    yield ("lost_column", metric, source), Count(label, None, None, 1, 0)
+                    break
+
+
+def _first_with_rows(
+    con: Connection, source: str, files: list[int], where: Mapping[str, Any]
+) -> str | None:
+    query = f"""
+        select min(path) from store.files where id in (
+            select file from {events_table(source)}
+            where {among("file", files)} and added >= 0 and removed is null and {matches(where)}
+                and coalesce(time >= (select min(since) from experiment.enrolment), true)
+        )
+    """
+    return scalar(con, query)  # type: ignore[no-any-return]
+
+
+def _set_aside(
+    con: Connection, definition: Definition, batches: Mapping[str, int]
+) -> Iterator[Entry]:
+    """Outcomes that could not be read, by the arm of their unit where that can be."""
+    experiment = definition.experiment
+    found = run(
+        con,
+        """
+        select source, count_if(not stored or used is null), count_if(stored and used)
+        from store.set_aside where reason <> 'blank' group by source
+        """,
+    )
+    unread = {}
+    for name, metric in experiment.metrics.items():
+        source = experiment.source_of(metric)
+        for broken, stored in (counts for of, *counts in found if of == source):
+            if source != experiment.source:  # a lost exposure shows in the split
+                yield ("broken", name, source), Count(None, None, None, broken or 0, 0)
+            if (stored or 0) >= _FEW and (unit := definition.sources[source].unit):
+                unread[name] = f"""
+                    select key, {text_column(unit)} as unit, {literal(name)} as metric,
+                        {literal(source)} as source
+                    from {events_table(source)} where added is null and removed is null
+                        and {matches(metric.where)} and {in_experiment(experiment, metric)}
+                """
+    if not unread:
+        return
+    run(con, f"create temp table unread as {' union all '.join(unread.values())}")
+    fetched = subsets.fetch(con, definition, ["select key from unread"], batches)
+    select_events(con, definition, experiment.source, fetched[experiment.source])
+    enrol(con, definition)
+    for metric_name, source, arm, rows, units in run(
+        con,
+        """
+        select metric, source, arm, count(*), count(distinct unit)
+        from unread join units using (unit) group by all
+        """,
+    ):
+        yield ("unreadable", metric_name, source), Count(None, arm, None, rows, units)
