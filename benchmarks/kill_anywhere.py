@@ -28,8 +28,8 @@ import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.requests import Request
+from liftwatch.flows.run import run_pipeline
 from liftwatch.storage.results.query import open_results
 
 STEPS = ("ingest", "update", "record", "publish", "deliver")

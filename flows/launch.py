@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.prefect_api import Api, configured_api, served_api
 from liftwatch.flows.requests import Request, RunResult
+from liftwatch.flows.run import run_pipeline
 from liftwatch.flows.steps import Progress
 
 log = logging.getLogger("liftwatch")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
-from liftwatch.flows import upkeep
+from liftwatch.flows import manage
 from liftwatch.flows.launch import launch
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.storage.database import Parameters
@@ -97,23 +97,23 @@ class Project:
 
     def add(self, source: str, frame: Any) -> int:
         """Loads a polars, pandas or Arrow frame into a source, for the next run to count."""
-        return upkeep.add_frame(self.folder, source, frame)
+        return manage.add_frame(self.folder, source, frame)
 
     def withdraw(self, file: str | os.PathLike[str], *, undo: bool = False) -> RunResult:
         """Takes back a file, by its path or number in the `files` view, and runs without it.
 
         `undo` has the file read again, if it is still on disk.
         """
-        upkeep.withdraw(self.folder, os.fspath(file), undo=undo)
+        manage.withdraw(self.folder, os.fspath(file), undo=undo)
         return self.run()
 
     def conclude(self, experiment: str, *, undo: bool = False) -> None:
         """Freezes an experiment and ends its alerts; `undo` reopens it."""
-        upkeep.conclude(self.folder, experiment, undo=undo)
+        manage.conclude(self.folder, experiment, undo=undo)
 
     def forget(self, what_if: str) -> None:
         """Removes the what-if `EXPERIMENT@NAME`."""
-        upkeep.forget(self.folder, what_if)
+        manage.forget(self.folder, what_if)
 
     def concluded(self) -> list[str]:
         with open_results(self.folder) as results:

@@ -13,8 +13,8 @@ from prefect.artifacts import create_table_artifact
 from prefect.events import emit_event
 
 from liftwatch.flows.orchestration.tasks import PartlyFailed, as_task, without_traceback
-from liftwatch.flows.pipeline import run_pipeline
 from liftwatch.flows.requests import Request, RunResult
+from liftwatch.flows.run import run_pipeline
 from liftwatch.flows.steps import Progress
 from liftwatch.storage.results.query import open_results
 from liftwatch.storage.state.runs import alert_body

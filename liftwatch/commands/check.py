@@ -24,7 +24,7 @@ def check(folder: Path) -> None:
     Example:
       liftwatch check
     """
-    from liftwatch.flows.checking import check_project
+    from liftwatch.flows.check import check_project
     from liftwatch.storage.settings.project_file import refusal
 
     with progress("Checking"):

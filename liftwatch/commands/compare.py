@@ -59,7 +59,7 @@ def compare(
       liftwatch compare old=50/10000 red=70/10000 blue=62/10000 --margin 2%
       liftwatch compare 130/4000 98/4000 --better lower --prior 'sd = 0.1' --json
     """
-    from liftwatch.comparison import Comparison
+    from liftwatch.studies.comparison import Comparison
 
     model = Model("conversion", prior or DEFAULT_PRIOR, _read_beta(conjugate_prior), better)
     comparison = Comparison.of(_read_arms(arms), model, _read_margin(margin))

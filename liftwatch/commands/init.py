@@ -21,7 +21,7 @@ def init(files: tuple[str, ...], folder: Path) -> None:
       liftwatch init results.csv
       liftwatch init assignments/ orders.parquet
     """
-    from liftwatch.drafting.draft import draft
+    from liftwatch.init.draft import draft
     from liftwatch.storage import layout
     from liftwatch.storage.inspection.profiling import profiled
     from liftwatch.storage.sources.listing import find_files, natural_order

@@ -18,7 +18,7 @@ def notify(channels: tuple[str, ...], folder: Path) -> None:
       liftwatch notify
       liftwatch notify slack
     """
-    from liftwatch.flows.delivery import send_test
+    from liftwatch.flows.deliver import send_test
 
     failures = []
     for name, error in send_test(folder, channels).items():

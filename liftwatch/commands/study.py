@@ -63,9 +63,8 @@ def _names(start: str) -> list[str]:
 def _run(name: str, output: Path, seed: int, prior: Prior | None) -> None:
     from numpy.random import default_rng
 
-    from liftwatch import study_charts as charts
-    from liftwatch import study_tables as tables
     from liftwatch.analysis.simulation import studies
+    from liftwatch.studies import charts, tables
 
     rng = default_rng(seed)
     priors = studies.PRIORS | ({"shrunk, yours": prior} if prior else {})

@@ -7,7 +7,7 @@ from liftwatch.commands._options import project_option
 from liftwatch.terminal import plain, progress, table
 
 if TYPE_CHECKING:
-    from liftwatch.flows.verifying import Verification
+    from liftwatch.flows.verify import Verification
 
 
 @click.command()
@@ -31,7 +31,7 @@ def verify(experiment: str, looks: tuple[int, ...], seed: int, folder: Path) -> 
       liftwatch verify checkout
       liftwatch verify checkout --look 3 --look 20
     """
-    from liftwatch.flows import verifying
+    from liftwatch.flows import verify as verifying
 
     with progress("Sampling") as report:
         found = verifying.verify(folder, experiment, looks, seed, report)

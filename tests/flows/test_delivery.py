@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from endpoints import HANG, ClosedPort, Webhook, eventually, reverse, start, winning
 
-from liftwatch.flows import delivery
+from liftwatch.flows import deliver
 from liftwatch.flows.channels import Sender, failures
 from liftwatch.storage.settings.tables import Channel
 
@@ -20,7 +20,7 @@ SECRET = "s3cr3t-t0ken"
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(delivery, "BACKOFF_SECONDS", (0, 0))
+    monkeypatch.setattr(deliver, "BACKOFF_SECONDS", (0, 0))
 
 
 def statuses(project):
@@ -127,8 +127,8 @@ def test_a_long_retry_after_outlasts_the_run(project, monkeypatch, key, scheme):
         [problem] = project.run().problems
         assert "HTTP 429 Too Many Requests. The first run after" in problem
         assert len(team.requests) == 1
-        later = delivery.utc_now() + timedelta(seconds=600)
-        monkeypatch.setattr(delivery, "utc_now", lambda: later)
+        later = deliver.utc_now() + timedelta(seconds=600)
+        monkeypatch.setattr(deliver, "utc_now", lambda: later)
         project.run_ok()
     assert len(team.accepted) == 1
 

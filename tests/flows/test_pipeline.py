@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from projects import Sandbox
 
 from liftwatch import LiftwatchError
-from liftwatch.flows import intake, looking, recording
+from liftwatch.flows import ingest, look, record
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage import layout
 
@@ -158,7 +158,7 @@ def test_a_concluded_experiment_is_frozen_and_outlives_its_settings(shipped):
 
 @pytest.fixture
 def four_days_later(shipped, monkeypatch):
-    for module in (intake, recording):
+    for module in (ingest, record):
         monkeypatch.setattr(module, "utc_now", lambda: utc_now() + timedelta(days=4))
 
 
@@ -176,7 +176,7 @@ def test_no_stale_alert_after_the_end(shipped, four_days_later):
 def test_a_failed_step_keeps_the_old_looks_and_is_tried_again(shipped, monkeypatch):
     shipped.seen(("new", "A", "2026-03-12 10:00"), name="2")
     with monkeypatch.context() as patch:
-        patch.setattr(looking, "update_own_file", lambda *_: 1 / 0)
+        patch.setattr(look, "update_own_file", lambda *_: 1 / 0)
         assert shipped.command("run").exit_code == 1
     [(units, problem)] = shipped.rows("select units, problem from experiments")
     assert units == 2000 and "ZeroDivisionError" in problem

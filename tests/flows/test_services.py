@@ -16,7 +16,7 @@ from apprise import URLBase
 from endpoints import HANG, ClosedPort, Webhook, add_tables, reverse, winning
 from markdown_it import MarkdownIt
 
-from liftwatch.flows import delivery
+from liftwatch.flows import deliver
 from liftwatch.flows.channels import Sender, failures
 from liftwatch.storage.settings.tables import Channel
 
@@ -120,7 +120,7 @@ def services(monkeypatch):
         request.url = httpx.URL(turned(request.url))
         return with_httpx(client, request, **options)
 
-    monkeypatch.setattr(delivery, "BACKOFF_SECONDS", (0, 0))
+    monkeypatch.setattr(deliver, "BACKOFF_SECONDS", (0, 0))
     monkeypatch.setattr(requests.Session, "send", turn_requests)
     monkeypatch.setattr(httpx.Client, "send", turn_httpx)
     with Webhook() as server:

@@ -10,7 +10,7 @@ from endpoints import ClosedPort, Webhook, assert_closed, eventually, winning
 from polars.testing import assert_frame_equal
 from projects import Sandbox
 
-from liftwatch.flows import cluster, looking, steps
+from liftwatch.flows import cluster, look, steps
 from liftwatch.flows.orchestration.tracking import temporary_api
 from liftwatch.storage import layout
 
@@ -143,14 +143,14 @@ def test_a_passing_error_is_retried(project, api, monkeypatch, tracked):
     monkeypatch.setattr(steps, "RETRY_SECONDS", (0, 0, 0))
     if not tracked:
         monkeypatch.delenv("PREFECT_API_URL")
-    faults, step = [OSError(errno.ESTALE, "Stale file handle")], looking.update_own_file
+    faults, step = [OSError(errno.ESTALE, "Stale file handle")], look.update_own_file
 
     def flaky(*arguments):
         if faults:
             raise faults.pop()
         return step(*arguments)
 
-    monkeypatch.setattr(looking, "update_own_file", flaky)
+    monkeypatch.setattr(look, "update_own_file", flaky)
     winning(project).run_ok()
     tries = [task["run_count"] for run in api.runs_of(project) for task in api.tasks(run, 4)]
     assert (faults, tries) == ([], [1, 2, 1, 1] if tracked else [])

@@ -6,7 +6,7 @@ from threading import Timer
 
 import pytest
 
-from liftwatch.flows import looking
+from liftwatch.flows import look
 from liftwatch.storage.database import memory_database, run, transaction
 from liftwatch.storage.interrupts import in_threads
 
@@ -63,7 +63,7 @@ def test_a_run_of_several_experiments_stops_and_the_next_recovers(project, ctrl_
             run(con, f"create table half_done as {ENDLESS}")
 
     with monkeypatch.context() as patch:
-        patch.setattr(looking, "bring_up_to_date", count_for_ever)
+        patch.setattr(look, "bring_up_to_date", count_for_ever)
         result = project.command("run")
     assert (result.exit_code, result.stderr.strip()) == (1, "Aborted!")
     assert set(project.run_ok().updated) == set("efg")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError, nearest
-from liftwatch.flows.intake import define
+from liftwatch.flows.ingest import define
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage.database import transaction
 from liftwatch.storage.events import ingest

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from liftwatch.drafting import columns as hints
-from liftwatch.drafting.columns import Roles, best, slug, strength
+from liftwatch.init import columns as hints
+from liftwatch.init.columns import Roles, best, slug, strength
 
 Table = dict[str, object]
 

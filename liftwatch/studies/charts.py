@@ -10,7 +10,7 @@ import polars as pl
 from liftwatch.analysis.simulation import studies
 from liftwatch.analysis.simulation.studies import NAIVE, Agreement, Curse, Errors, Rollercoaster
 from liftwatch.analysis.totals import Floats
-from liftwatch.study_tables import rates
+from liftwatch.studies.tables import rates
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 _ORANGE, _BLUE, _GREEN, _PURPLE, _GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#B8B8B8"

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.delivery import deliver_alerts
-from liftwatch.flows.intake import take_in
-from liftwatch.flows.recording import publish_results, record_updates
+from liftwatch.flows.deliver import deliver_alerts
+from liftwatch.flows.ingest import take_in
+from liftwatch.flows.record import publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.steps import Progress, RunStep, directly
-from liftwatch.flows.updating import Update, update_all
+from liftwatch.flows.update import Update, update_all
 from liftwatch.storage.lock import project_lock
 
 log = logging.getLogger("liftwatch")

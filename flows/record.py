@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from liftwatch.analysis.decision.alerts import Standing, review
-from liftwatch.flows.intake import Intake
+from liftwatch.flows.ingest import Intake
 from liftwatch.flows.requests import RunResult, utc_now
 from liftwatch.flows.staleness import stale_for
-from liftwatch.flows.updating import Update
+from liftwatch.flows.update import Update
 from liftwatch.storage.database import Connection, Row, open_store, transaction
 from liftwatch.storage.results.publish import publish
 from liftwatch.storage.settings.definition import Definition

@@ -10,7 +10,7 @@ from liftwatch.analysis.audit import Audit, audit_look
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.totals import Floats
-from liftwatch.flows.looking import bring_up_to_date
+from liftwatch.flows.look import bring_up_to_date
 from liftwatch.storage import layout
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.results.query import open_results

@@ -38,7 +38,7 @@ def update_all(
     if not names:
         return
     # Imported here, so that a run with nothing new loads no numerical library.
-    from liftwatch.flows.looking import update_own_file
+    from liftwatch.flows.look import update_own_file
 
     def work(name: str) -> str:
         if not dask:

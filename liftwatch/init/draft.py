@@ -10,9 +10,9 @@ from pathlib import Path
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.errors import UsageError
-from liftwatch.drafting import columns as hints
-from liftwatch.drafting.columns import Roles, roles, slug, strength
-from liftwatch.drafting.metrics import Table, metrics_of
+from liftwatch.init import columns as hints
+from liftwatch.init.columns import Roles, roles, slug, strength
+from liftwatch.init.metrics import Table, metrics_of
 from liftwatch.storage.inspection.profiling import Column, Profile
 from liftwatch.storage.sources.listing import find_files
 

@@ -129,7 +129,7 @@ def _check_new_rules(con: Connection, folder: Path, definitions: list[Definition
         if known.get(definition.name, {}).get("definition") != definition.text
     ]
     if changed:
-        from liftwatch.flows.checking import rule_mistakes  # loads numpy
+        from liftwatch.flows.check import rule_mistakes  # loads numpy
 
         if mistakes := list(rule_mistakes(changed)):
             raise refusal(folder, mistakes)

@@ -1,0 +1,1 @@
+"""What `study` and `compare` print and draw."""
