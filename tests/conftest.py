@@ -8,7 +8,17 @@ from projects import Sandbox
 from liftwatch.storage import database
 
 # Started first, so that neither worker is left alone with one of them at the end.
-LONGEST = ("audit", "batching", "counting", "pipeline", "docs", "tracked", "delivery", "crashes")
+LONGEST = (
+    "audit",
+    "batching",
+    "counting",
+    "run",
+    "docs",
+    "tracked",
+    "deliver",
+    "doubts",
+    "crashes",
+)
 
 
 def pytest_configure():
@@ -33,7 +43,7 @@ def pytest_collection_modifyitems(items):
     items.sort(
         key=lambda item: (
             item.path.stem.removeprefix("test_") not in LONGEST,
-            item.path.parent.name == "analysis",
+            "analysis" in item.path.parts,
         )
     )
     gc.freeze()  # the libraries are loaded, and need not be searched for garbage
