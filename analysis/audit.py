@@ -99,7 +99,8 @@ def _sampled(
     has_lift = _has_lift(totals, model, draws, stored.get("shrunk_lift"))
     base = None if has_lift else totals.absolute.sum() / max(totals.n.sum(), 1) or 1.0
     sampled = _averages(draws, direction(model), base) | _interval_ends(draws, stored)
-    if model.type == "revenue" and not totals.n.any():  # the prior alone has no finite mean
+    is_unbounded = model.kind.ceiling == np.inf and not model.kind.is_signed
+    if is_unbounded and not totals.n.any():  # the prior alone has no finite mean
         for name in ("shrunk_lift", "shrunk_diff", "shrunk_risk", "regret"):
             del sampled[name]
     if not has_lift:
@@ -116,7 +117,7 @@ def _noise(estimates: Floats) -> Floats:
 def _has_lift(totals: Totals, model: Model, draws: _Draws, stored: Floats | None) -> bool:
     """Whether the control's mean is clear of zero. If NUTS cannot tell, the store does."""
     control = draws.means[..., :1]
-    if model.type != "mean" and (control > 0).all():
+    if not model.kind.is_signed and (control > 0).all():
         return True
     clearance = abs(draws.expect(control)[0, 0]) / draws.deviation(control)[0]
     if stored is not None and abs(clearance - Z_95) < 0.2:

@@ -6,12 +6,12 @@ No numpy here: every command reads the project file, and most never estimate any
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
 
+from liftwatch.analysis.metrics import KINDS
+from liftwatch.analysis.metrics.kind import Better, Metric
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior
 
-MetricType = Literal["conversion", "revenue", "mean"]
-Better = Literal["higher", "lower"]
+Kind = type[Metric]
 
 MAX_ARMS = 50
 MAX_UNITS = 10**12
@@ -21,10 +21,14 @@ MAX_UNITS = 10**12
 class Model:
     """How one metric is estimated."""
 
-    type: MetricType = "conversion"
+    type: str = "conversion"
     prior: Prior = DEFAULT_PRIOR
     conjugate_prior: tuple[float, float] = (1.0, 1.0)
     better: Better = "higher"
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.type]
 
 
 @dataclass(frozen=True)

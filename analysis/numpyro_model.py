@@ -24,7 +24,6 @@ from scipy.special import softmax
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.engine.likelihoods import Binomial, Normal, Poisson
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.metrics.links import link
 from liftwatch.analysis.totals import Floats, Totals
 
 CHAINS = 4
@@ -125,7 +124,7 @@ def run_chains(totals: Totals, model: Model, *, seed: int, draws: int) -> Chains
     """NUTS under each scale. It compiles once for each link, number of arms and of draws."""
     if np.size(totals.n) != np.shape(totals.n)[-1]:
         raise UsageError("Samples are drawn for one look at a time, such as totals[-1].")
-    [linked] = link(totals[None] if totals.n.ndim == 1 else totals, model.type)
+    [linked] = model.kind.link(totals[None] if totals.n.ndim == 1 else totals)
     function, arms = _MODELS[type(linked.arms)], totals.n.shape[-1]
     data = [(linked.arms.x.ravel(), linked.arms.n.ravel(), sd) for sd in model.prior.sd]
     with jax.enable_x64(True):

@@ -1,5 +1,6 @@
 """All that the statistics see of the data."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -43,3 +44,21 @@ class Enrolment:
     """Seconds from the first enrolment to each look; None without a time column."""
     ended: NDArray[np.bool_] | None = None
     """Shaped (looks,): `end` has passed and the windows have closed. None means never."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The cumulative sums of a metric's values per unit. Each array is shaped (looks, arms)."""
+
+    n: Floats
+    converters: Sequence[Floats]
+    """For each value, as are `total` and `absolute`."""
+    total: Sequence[Floats]
+    absolute: Sequence[Floats]
+    products: Mapping[tuple[int, int], Floats]
+    """For values i ≤ j, the sum of the products of their distances from the arm's means."""
+
+    def of_value(self, i: int) -> Totals:
+        return Totals(
+            self.n, self.converters[i], self.total[i], self.products[i, i], self.absolute[i]
+        )

@@ -37,7 +37,7 @@ def analyse(
     arms, trajectory, shrunk, conjugate = [], [], {}, {}
     for metric, model in design.models.items():
         estimates = estimate_all(totals[metric], model)
-        sequence = confidence_sequence(totals[metric], model.type)
+        sequence = confidence_sequence(totals[metric], model.kind)
         by_arm = _observed(totals[metric]) | estimates.arm_columns()
         by_treatment = estimates.trajectory_columns() | sequence.columns()
         arms.append(_long(metric, looks, design.arms, by_arm))

@@ -18,7 +18,8 @@ from liftwatch.analysis.decision.validity import MISMATCH_P
 from liftwatch.analysis.decision.verdicts import Verdict, judge
 from liftwatch.analysis.design import Design, Model, Rule
 from liftwatch.analysis.estimates.bayes_factor import bayes_factor, needed_factor
-from liftwatch.analysis.estimates.posterior import estimate_naive, estimate_shrunk
+from liftwatch.analysis.estimates.naive import estimate_naive
+from liftwatch.analysis.estimates.posterior import estimate_shrunk
 from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
 from liftwatch.analysis.estimates.sequence import ALPHA, confidence_sequence
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, normal
@@ -192,7 +193,7 @@ def sequence_table(runs: int, lift: float = 0.1):
         model, diff = each.design.models["metric"], lift * baseline.rate
         wrong = np.zeros((3, runs), bool)
         for block in draw_looks(each, means_with_lift(each, lift), np.random.default_rng(seed)):
-            bounds = confidence_sequence(block.totals["metric"], model.type)
+            bounds = confidence_sequence(block.totals["metric"], model.kind)
             naive = estimate_naive(block.totals["metric"], model)
             misses = [
                 (bounds.low > lift)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from liftwatch.analysis.decision.outlook import check_rule
 from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.keys import Mistake
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage.inspection.rehearsal import Rehearsal, rehearse
-from liftwatch.storage.settings.consistency import Mistake
 from liftwatch.storage.settings.project_file import read_document, sound_part, validate
 from liftwatch.storage.settings.tables import Experiment
 

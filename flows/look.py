@@ -26,7 +26,7 @@ def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bo
     differences.remember(con, first_look)
     with transaction(con):
         if counted:
-            state.save_totals(con, counted)
+            state.save_totals(con, definition, counted)
         looks = with_ending(con, target, state.looks_from(con, definition, first_look))
         tables = analyse(design, looks.enrolment, looks.totals, first_look)
         state.save_analysis(con, definition, tables, first_look)

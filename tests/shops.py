@@ -129,7 +129,7 @@ def renamed_column(shop):
 
 
 def _few_to_a_file(shop, spoil):
-    bad = shop.take(in_control & shop.by_chance(0.5)).head(400)
+    bad = shop.take(in_control & shop.by_chance(min(0.5, 1200 / len(shop.orders))))
     good = shop.take(pl.int_range(pl.len()) < len(bad) // 10 + 1)
     for index, start in enumerate(range(0, len(bad), 10)):
         lines = as_csv(bad[start : start + 10]).splitlines()[1:]

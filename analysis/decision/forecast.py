@@ -104,12 +104,11 @@ def _grown(totals: Totals, model: Model, diffs: Floats, added: Floats) -> Totals
     units = max(totals.n.sum(), 1)
     offset = np.pad(np.nan_to_num(diffs), ((0, 0), (1, 0)))
     mean = (totals.total.sum() - offset @ totals.n.T) / units + offset
-    if model.type == "conversion":
-        return Totals.from_counts(totals.n + added, totals.total + added * mean.clip(0, 1))
-    return Totals(
+    grown = Totals(
         n=totals.n + added,
         converters=totals.converters + added * totals.converters.sum() / units,
         total=totals.total + added * mean,
         m2=totals.m2 + added * totals.m2.sum() / units,
         absolute=totals.absolute + added * np.maximum(totals.absolute.sum() / units, abs(mean)),
     )
+    return model.kind.made_possible(grown)

@@ -98,7 +98,7 @@ def _prior_conflict(design: Design, primary: Totals) -> str | None:
     Where the prior is right, the odds ever pass `CONFLICT_ODDS` in at most 1% of experiments.
     """
     model = design.models[design.primary]
-    [evidence] = log_evidence(primary, model.type, (*RIVAL_SCALES, *model.prior.sd))
+    [evidence] = log_evidence(primary, model.kind, (*RIVAL_SCALES, *model.prior.sd))
     rival, own = np.split(evidence, [len(RIVAL_SCALES)])
     log_odds = logsumexp(rival, b=1 / len(rival)) - logsumexp(own, b=model.prior.weights)
     if not log_odds > np.log(CONFLICT_ODDS):

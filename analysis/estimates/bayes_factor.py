@@ -13,7 +13,6 @@ from scipy.special import log_ndtr
 from liftwatch.analysis.design import Design, Model
 from liftwatch.analysis.engine.likelihoods import Likelihood
 from liftwatch.analysis.estimates.naive import direction
-from liftwatch.analysis.metrics.links import link
 from liftwatch.analysis.priors.families import Prior
 from liftwatch.analysis.totals import Floats, Totals
 
@@ -41,7 +40,7 @@ def bayes_factor(totals: Totals, model: Model) -> Floats:
     looks, arms = totals.n.shape
     factor = np.empty((looks, arms - 1))
     sd, weights = (np.array(each)[:, None] for each in (GAINS.sd, GAINS.weights))
-    for linked in link(_at_least_pooled(totals), model.type):
+    for linked in model.kind.link(_at_least_pooled(totals)):
         z, precision = _contrast(linked.arms)
         r = sd**2 * precision / (1 + sd**2 * precision)
         exponent = r * z**2 / 2 + log_ndtr(direction(model) * z * np.sqrt(r))

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, stdtr, xlog1py
 
-from liftwatch.analysis.design import Better, Model
-from liftwatch.analysis.estimates.posterior import estimate_naive
+from liftwatch.analysis.design import Model
+from liftwatch.analysis.estimates.naive import estimate_naive
+from liftwatch.analysis.metrics.kind import Better
 from liftwatch.analysis.totals import Floats, Totals
 
 # Reached by three billion units at the earliest.

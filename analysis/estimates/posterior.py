@@ -5,23 +5,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from liftwatch.analysis.design import MetricType, Model
+from liftwatch.analysis.design import Kind, Model
 from liftwatch.analysis.engine.posterior import Question, Summary, evidence, summarise
 from liftwatch.analysis.estimates.naive import Z_95, Naive, direction, estimate_naive
-from liftwatch.analysis.metrics.links import Linked, link
+from liftwatch.analysis.metrics.links import Linked
 from liftwatch.analysis.totals import Floats, Totals
-
-__all__ = [
-    "Estimates",
-    "Naive",
-    "Posterior",
-    "chance_within",
-    "estimate_all",
-    "estimate_conjugate",
-    "estimate_naive",
-    "estimate_shrunk",
-    "log_evidence",
-]
 
 _CELLS_AT_ONCE = 40_000  # looks × arms: bounds the memory beside the result
 
@@ -101,10 +89,10 @@ def chance_within(totals: Totals, model: Model, margin: float, *, shrunk: bool =
     return _posterior(totals, model, question).prob
 
 
-def log_evidence(totals: Totals, type: MetricType, sd: Sequence[float]) -> Floats:
+def log_evidence(totals: Totals, kind: Kind, sd: Sequence[float]) -> Floats:
     """The log marginal likelihood of all arms under each scale, up to a constant for each look."""
     result = np.empty((len(totals.n), len(sd)))
-    for linked in link(totals, type):
+    for linked in kind.link(totals):
         result[linked.looks] = evidence(linked.arms, np.asarray(sd, np.float64)).T
     return result
 
@@ -117,7 +105,7 @@ def _posterior(totals: Totals, model: Model, question: Question) -> Posterior:
     }
     for start in range(0, looks, _CELLS_AT_ONCE // arms):
         block = slice(start, start + _CELLS_AT_ONCE // arms)
-        for linked in link(totals[block], model.type, model.conjugate_prior):
+        for linked in model.kind.link(totals[block], model.conjugate_prior):
             part = _in_metric_units(linked, question)
             for name, column in columns.items():
                 column[block][linked.looks] = getattr(part, name)

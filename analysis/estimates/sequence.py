@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftwatch.analysis.design import MetricType
+from liftwatch.analysis.design import Kind
 from liftwatch.analysis.totals import Floats, Totals
 
 ALPHA = 0.05
@@ -27,7 +27,7 @@ class ConfidenceSequence:
         return {f"sequence_{name}": values for name, values in vars(self).items()}
 
 
-def confidence_sequence(totals: Totals, type: MetricType) -> ConfidenceSequence:
+def confidence_sequence(totals: Totals, kind: Kind) -> ConfidenceSequence:
     """The asymptotic confidence sequence of Waudby-Smith and others, per treatment.
 
     The difference gets ± z standard errors. The lift gets every ratio r for which the
@@ -37,10 +37,7 @@ def confidence_sequence(totals: Totals, type: MetricType) -> ConfidenceSequence:
     No arm's variance is taken to be under the pair's pooled one. A small arm that has yet to
     see its large orders looks both poor and steady, and would be misjudged twice too often.
     """
-    rarer = totals.converters
-    if type == "conversion":
-        rarer = np.minimum(rarer, totals.n - totals.converters)
-    n = np.where(rarer >= MIN_CONVERTERS, totals.n, np.nan)
+    n = np.where(kind.informative_units(totals) >= MIN_CONVERTERS, totals.n, np.nan)
     (n0, n1), (m0, m1), (squares0, squares1) = (
         np.hsplit(each, [1]) for each in (n, totals.total / n, totals.m2)
     )

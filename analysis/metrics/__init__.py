@@ -1,1 +1,9 @@
-"""The kinds of metric."""
+"""The kinds of metric. Each is one module, and `kind.py` says what it must provide."""
+
+from liftwatch.analysis.metrics.conversion import Conversion
+from liftwatch.analysis.metrics.kind import Metric
+from liftwatch.analysis.metrics.mean import Mean
+from liftwatch.analysis.metrics.revenue import Revenue
+
+KINDS: dict[str, type[Metric]] = {"conversion": Conversion, "revenue": Revenue, "mean": Mean}
+"""By the `type` that the project file gives."""

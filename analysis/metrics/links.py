@@ -1,11 +1,10 @@
-"""How each type of metric becomes a likelihood. docs/models.md gives the reasons."""
+"""How totals become a likelihood. docs/models.md gives the reasons."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from liftwatch.analysis.design import MetricType
 from liftwatch.analysis.engine.likelihoods import Binomial, Likelihood, Normal, Poisson
 from liftwatch.analysis.totals import Floats, Totals
 
@@ -26,12 +25,19 @@ class Linked:
     origin: Floats
 
 
-def link(totals: Totals, type: MetricType, beta: tuple[float, float] = (1.0, 1.0)) -> list[Linked]:
-    """The looks of `totals`, grouped by the link that they take."""
-    everything = np.ones(len(totals.n), bool)
-    if type == "conversion":
-        return [_logit(everything, totals, *beta)] if everything.any() else []
-    signed = everything if type == "mean" else _beyond_log_link(totals)
+def logit(totals: Totals, a: float, b: float) -> list[Linked]:
+    """Binomial. The conjugate prior is Beta(a, b)."""
+    x, n, ones = _by_arm(totals.converters), _by_arm(totals.n), np.ones(len(totals.n))
+    arms, conjugate = Binomial.of(x, n), Binomial.of(x + a, n + a + b)
+    return [Linked(ones > 0, arms, conjugate, ones, 0 * ones)] if len(ones) else []
+
+
+def identity(totals: Totals) -> list[Linked]:
+    return [_identity(np.ones(len(totals.n), bool), totals)] if len(totals.n) else []
+
+
+def log_where_positive(totals: Totals) -> list[Linked]:
+    signed = _beyond_log_link(totals)
     links = ((~signed, _log), (signed, _identity))
     return [make(looks, totals[looks]) for looks, make in links if looks.any()]
 
@@ -42,12 +48,6 @@ def _beyond_log_link(totals: Totals) -> NDArray[np.bool_]:
     negative = (totals.total < -rounding).any(1)
     beyond: NDArray[np.bool_] = negative | (totals.total.sum(1) < rounding.sum(1))
     return beyond
-
-
-def _logit(looks: NDArray[np.bool_], totals: Totals, a: float, b: float) -> Linked:
-    x, n = _by_arm(totals.converters), _by_arm(totals.n)
-    ones = np.ones(len(looks))
-    return Linked(looks, Binomial.of(x, n), Binomial.of(x + a, n + a + b), ones, 0 * ones)
 
 
 def _log(looks: NDArray[np.bool_], totals: Totals) -> Linked:

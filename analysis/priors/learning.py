@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import stdtrit
 
-from liftwatch.analysis.design import MetricType, Rule
+from liftwatch.analysis.design import Kind, Rule
 from liftwatch.analysis.estimates.posterior import log_evidence
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, mixture
 from liftwatch.analysis.priors.past import PastExperiment
@@ -66,15 +66,15 @@ def likelihoods(
 
     An experiment's arms enter jointly, so a shared control is counted once.
     """
-    alike: dict[tuple[MetricType, int], list[int]] = defaultdict(list)
+    alike: dict[tuple[Kind, int], list[int]] = defaultdict(list)
     for row, experiment in enumerate(experiments):
-        alike[experiment.type, experiment.totals.n.size].append(row)
+        alike[experiment.kind, experiment.totals.n.size].append(row)
     log, done = np.zeros((len(experiments), len(SCALES))), 0
-    for (metric_type, _), rows in alike.items():
+    for (kind, _), rows in alike.items():
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
             fields = zip(*(vars(experiments[row].totals).values() for row in batch), strict=True)
-            log[batch] = log_evidence(Totals(*map(np.array, fields)), metric_type, SCALES)
+            log[batch] = log_evidence(Totals(*map(np.array, fields)), kind, SCALES)
             done += len(batch)
             report(done, len(experiments))
     relative: Floats = np.exp(log - log.max(axis=1, keepdims=True))

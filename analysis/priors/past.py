@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from liftwatch.analysis.decision.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
-from liftwatch.analysis.design import Design, MetricType
+from liftwatch.analysis.design import Design, Kind
 from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
+from liftwatch.analysis.metrics.conversion import Conversion
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 
 ONE_ARM = "fewer than two arms with units"
@@ -24,7 +25,7 @@ class PastExperiment:
     """An experiment at its final look. `totals` and `enrolled` are shaped (arms,)."""
 
     name: str
-    type: MetricType
+    kind: Kind
     totals: Totals
     enrolled: Floats
     shares: Sequence[float] | None = None
@@ -40,13 +41,13 @@ class PastExperiment:
         shares: Sequence[float] | None = None,
     ) -> Self:
         totals = Totals.from_counts(units, converters)
-        return cls(name, "conversion", totals, totals.n, shares)
+        return cls(name, Conversion, totals, totals.n, shares)
 
     @classmethod
     def from_looks(cls, name: str, design: Design, enrolment: Enrolment, primary: Totals) -> Self:
         return cls(
             name,
-            design.models[design.primary].type,
+            design.models[design.primary].kind,
             primary[-1],
             enrolment.units[-1],
             design.shares,

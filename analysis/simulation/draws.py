@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
-from liftwatch.analysis.design import Design, MetricType
+from liftwatch.analysis.design import Design, Kind
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.priors.families import Prior
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
@@ -34,20 +33,20 @@ class Baseline:
     """Standard deviation over mean. The mean itself changes no relative result, so it is 1."""
 
     @classmethod
-    def of_control(cls, totals: Totals, type: MetricType) -> "Baseline | None":
+    def of_control(cls, totals: Totals, kind: Kind) -> "Baseline | None":
         """From the last look. None where the data is too thin, or unlike what can be drawn."""
         control = totals[-1, 0]
         if control.converters < MIN_CONVERTERS or control.total <= 0:
             return None
         rate = float(control.converters / control.n)
-        if type == "conversion":
-            return cls(rate) if rate < 1 else None
+        if control.total >= control.n * kind.ceiling:
+            return None
         # The prior of a mean with negative values is on another scale than its lift.
-        if type == "mean" and not np.isclose(control.absolute, control.total):
+        if kind.is_signed and not np.isclose(control.absolute, control.total):
             return None
         squares = control.m2 + control.total**2 / control.n
         spread = float(squares * control.converters / control.total**2 - 1)
-        return cls(rate, math.sqrt(max(spread, 0)))
+        return cls(rate, math.sqrt(spread) if spread > 1e-9 else 0.0)
 
     def values(self) -> tuple[Floats, Floats]:
         """A log-normal on a grid, as values and their chances.
@@ -103,7 +102,7 @@ def means_with_lift(setting: Setting, lift: float) -> Floats:
     design = setting.design
     means = np.full((setting.runs, len(design.arms)), setting.baselines[design.primary].rate)
     means[:, 1] *= 1 + lift
-    if design.models[design.primary].type == "conversion" and means[0, 1] > 1:
+    if means[0, 1] > design.models[design.primary].kind.ceiling:
         raise UsageError(
             f"A lift of {lift:+.1%} takes a conversion rate of {means[0, 0]:.1%} past 100%. "
             "Choose a smaller lift."
@@ -118,9 +117,7 @@ def means_from_prior(setting: Setting, prior: Prior, random: Generator) -> Float
     effects = random.normal(size=(setting.runs, len(design.arms))) * sd / np.sqrt(2)
     effects -= effects[:, :1]
     rate = setting.baselines[design.primary].rate
-    is_conversion = design.models[design.primary].type == "conversion"
-    means: Floats = expit(logit(rate) + effects) if is_conversion else rate * np.exp(effects)
-    return means
+    return design.models[design.primary].kind.with_effects(rate, effects)
 
 
 def draw_looks(

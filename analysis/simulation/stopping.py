@@ -19,7 +19,8 @@ from liftwatch.analysis.decision.verdicts import (
     weigh,
 )
 from liftwatch.analysis.design import Design, Rule
-from liftwatch.analysis.estimates.posterior import Posterior, estimate_conjugate, estimate_naive
+from liftwatch.analysis.estimates.naive import estimate_naive
+from liftwatch.analysis.estimates.posterior import Posterior, estimate_conjugate
 from liftwatch.analysis.simulation.draws import Block, Setting
 from liftwatch.analysis.totals import Floats, Totals
 

@@ -131,13 +131,12 @@ def _too_few(looks: _Looks) -> pl.Expr:
         counts(totals.n.min(axis=1)),
         wording.count(max(rule.min_units, 1)),
     )
-    is_conversion = looks.design.models[metric].type == "conversion"
     few_converters = say(
         "{} has {} of the {} {} needed",
         metric,
         counts(converters),
         wording.count(rule.min_converters),
-        "converters" if is_conversion else "non-zero values",
+        looks.design.models[metric].kind.converters_name,
     )
     nobody = say("nobody has converted on {} yet (if that is odd, check its tracking)", metric)
     is_dead = (converters == 0) & totals.n.any(axis=1)  # not while every window is still open

@@ -13,8 +13,9 @@ import liftwatch
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.outlook import check_rule
 from liftwatch.analysis.decision.verdicts import deciding_metrics
-from liftwatch.analysis.design import MAX_ARMS, Better, Design, Model, Rule
+from liftwatch.analysis.design import MAX_ARMS, Design, Model, Rule
 from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.metrics.kind import Better
 from liftwatch.analysis.priors.families import Prior
 from liftwatch.analysis.simulation.draws import MIN_CONVERTERS, SECONDS_A_DAY, Baseline, Setting
 
@@ -68,7 +69,7 @@ def of_experiment(folder: Path, name: str, options: Options) -> tuple[Setting, l
     baselines = {
         metric: baseline
         for metric in deciding_metrics(design)
-        if (baseline := Baseline.of_control(totals[metric], design.models[metric].type))
+        if (baseline := Baseline.of_control(totals[metric], design.models[metric].kind))
     }
     if design.primary not in baselines and options.baseline is None:
         raise UsageError(
@@ -88,7 +89,7 @@ def default_lift(setting: Setting) -> float:
     model, rate = design.models[design.primary], setting.baselines[design.primary].rate
     if model.better == "lower":
         return -DEFAULT_LIFT
-    return min(DEFAULT_LIFT, (1 / rate - 1) / 2) if model.type == "conversion" else DEFAULT_LIFT
+    return min(DEFAULT_LIFT, (model.kind.ceiling / rate - 1) / 2)
 
 
 def _setting(
@@ -178,7 +179,7 @@ def _rule(rule: Rule, options: Options) -> Rule:
 def _duration(text: str, option: str) -> timedelta:
     from pydantic import TypeAdapter, ValidationError
 
-    from liftwatch.storage.settings.tables import Duration
+    from liftwatch.analysis.keys import Duration
 
     try:
         return TypeAdapter(Duration).validate_python(text)

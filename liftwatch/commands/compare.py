@@ -7,8 +7,9 @@ from typing import get_args
 
 import click
 
-from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Better, Model
+from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Model
 from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.metrics.kind import Better
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, beta_from_setting
 from liftwatch.commands._options import json_option, prior_option
 

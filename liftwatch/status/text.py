@@ -96,7 +96,7 @@ def _metric(overview: Overview, metric: str) -> str:
 
 def _arms(overview: Overview, metric: str) -> str:
     control, *treatments = overview.arms(metric)
-    mean = "rate" if words.is_conversion(overview, metric) else "per unit"
+    mean = words.mean_name(overview, metric)
     header = ["arm", "units", mean, "chance to win", "risk", "chance to be best"]
     rows = [
         [

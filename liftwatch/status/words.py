@@ -56,21 +56,21 @@ def effects(overview: Overview, metric: str, row: Row) -> list[Effect]:
     lift, difference = Effect(row, relative=True), Effect(row, relative=False)
     if not overview.is_relative(metric):
         return [difference]
+    has_a_unit = overview.design.models[metric].kind.ceiling != 1
     has_values = any(arm["total"] for arm in overview.arms(metric))
-    return [lift, difference] if has_values and not is_conversion(overview, metric) else [lift]
+    return [lift, difference] if has_values and has_a_unit else [lift]
 
 
 def leading_effect(overview: Overview) -> Effect:
     return effects(overview, overview.design.primary, overview.leader)[0]
 
 
-def is_conversion(overview: Overview, metric: str) -> bool:
-    return overview.design.models[metric].type == "conversion"
+def mean_name(overview: Overview, metric: str) -> str:
+    return overview.design.models[metric].kind.mean_name
 
 
 def mean(overview: Overview, row: Row) -> str:
-    word = wording.percent if is_conversion(overview, row["metric"]) else wording.amount
-    return word(row["mean"])
+    return overview.design.models[row["metric"]].kind.word_mean(row["mean"])
 
 
 def counted(number: int, noun: str) -> str:
@@ -109,8 +109,7 @@ def direction(overview: Overview, metric: str) -> str:
 def role(overview: Overview, metric: str) -> str:
     """The metric's type, and its part in the verdict."""
     design = overview.design
-    kind = design.models[metric].type
-    parts = ["conversion" if kind == "conversion" else f"{kind} per unit"]
+    parts = [overview.definition.experiment.metrics[metric].description]
     if metric == design.primary:
         parts.append("decides the verdict")
     if metric in design.guardrails:

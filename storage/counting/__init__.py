@@ -1,6 +1,12 @@
-"""From stored events to totals per look and arm.
+"""From stored events to sums per look, arm and stratum, for all of an experiment's metrics at once.
 
-`count.py` reads from top to bottom. The stages hand each other temporary tables, named in each
-module's docstring. A *place* is a position in the order of enrolment: microseconds since 1970,
-or, where exposures have no time, the file and line.
+    events.py    rows           → events, with their repeats marked
+    units.py     events         → units
+    outcomes.py  events, units  → outcomes → unit values
+    looks.py     units          → looks
+    sums.py      values, looks  → sums and cross-products → moments
+
+Each step takes relations and returns one. `count.py` chains them, and reads from top to bottom.
+A *place* is a position in the order of enrolment: microseconds since 1970 or, where exposures have
+no time, the file and line.
 """

@@ -10,6 +10,7 @@ import numpy as np
 
 from liftwatch.analysis import strays
 from liftwatch.storage.counting.events import Rows
+from liftwatch.storage.counting.relations import Relation
 from liftwatch.storage.database import Connection, run
 from liftwatch.storage.settings.definition import Definition
 
@@ -38,8 +39,12 @@ class Clock:
     def text(self) -> str:
         return json.dumps(asdict(self))
 
-    def closes_windows_until(self, source: str) -> int:
-        return min(self.reached.get(source, FAR), FAR if self.now is None else self.now)
+    def closes_until(self, definition: Definition, metric: str) -> int:
+        """The place up to which the metric's windows can close: as far as their sources reach."""
+        experiment = definition.experiment
+        read = [experiment.metrics[t.metric] for v in experiment.values[metric] for t in v.terms]
+        reached = [self.reached.get(experiment.source_of(m), FAR) for m in read if m.window]
+        return min(*reached, FAR if self.now is None else self.now) if reached else FAR
 
     def same_until(self, before: "Clock", definition: Definition) -> int:
         """The place up to which looks are the same under both clocks."""
@@ -47,20 +52,17 @@ class Clock:
             return FAR
         if self.first_hour != before.first_hour or self.now is None or before.now is None:
             return -FAR
-        experiment = definition.experiment
         limits = [(self.now, before.now)] + [
-            (self.closes_windows_until(source), before.closes_windows_until(source))
-            for metric in experiment.metrics.values()
-            if metric.window
-            for source in [experiment.source_of(metric)]
+            (self.closes_until(definition, metric), before.closes_until(definition, metric))
+            for metric in definition.experiment.metrics
         ]
         return min((min(pair) for pair in limits if pair[0] != pair[1]), default=FAR)
 
 
 def read_clock(
-    con: Connection, definition: Definition, tally: str, rows: Mapping[str, Rows]
+    con: Connection, definition: Definition, tally: Relation, rows: Mapping[str, Rows]
 ) -> Clock:
-    """`tally` is SQL for the experiment's whole tally, and `rows` are all of each source."""
+    """From the experiment's whole `tally`, and all the `rows` of each source."""
     by_hour = {
         (fact, source): (np.array(hours), np.array(counts))
         for fact, source, hours, counts in run(
@@ -97,6 +99,11 @@ def _latest_within(con: Connection, rows: Rows, hour: int) -> tuple[int, int]:
         """,
     )
     return found
+
+
+def hour_of(microseconds: str) -> str:
+    """SQL for the hour since 1970."""
+    return f"floor({microseconds} / {HOUR})::integer"
 
 
 def as_time(microseconds: int | None) -> datetime | None:

@@ -1,17 +1,12 @@
-"""A source's rows at one batch, with the repeats among them marked.
+"""A source's rows at one batch, with the repeats among them marked."""
 
-Makes the view `events_view(...)`: the stored columns, and `unit`, `unit_hash`, `place` and
-`repeat`, which is NULL, "twin" (identical to another row, but real), "repeat",
-"conflicting_id" or "superseded". Rows that share an id all have the time of the earliest.
-"""
-
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from liftwatch.storage.counting.arrays import find_shared_hashes
-from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.counting.relations import Relation, shared_hashes, table
+from liftwatch.storage.database import Connection, literal
 from liftwatch.storage.events.columns import (
     column_key,
-    events_table,
     matches,
     number_column,
     number_columns,
@@ -28,84 +23,68 @@ class Rows:
     """Which of a source's rows to count."""
 
     table: str
+    """Laid out as `events/columns.py` says."""
     batch: int
+    columns: Mapping[str, Sequence[int] | None]
+    """Its text columns, each with the files that have it; None if all do."""
     wanted: str = "true"
     """The other rows of `table` only help to tell which are repeats."""
-
-    @classmethod
-    def whole(cls, source: str, batch: int) -> "Rows":
-        return cls(events_table(source), batch)
 
     @property
     def present(self) -> str:
         return f"added <= {self.batch} and coalesce(removed > {self.batch}, true)"
 
 
-def events_view(definition: Definition, source: str) -> str:
-    return f"events_{list(definition.sources).index(source)}"
-
-
 def place_of(source: Source) -> str:
     return "epoch_us(time)" if source.time else "((file::bigint << 32) + line)"
 
 
-def select_events(con: Connection, definition: Definition, name: str, rows: Rows) -> None:
-    source, view = definition.sources[name], events_view(definition, name)
-    unit, unit_hash = "rowid", "hash(rowid)"
-    if source.unit:
-        unit, unit_hash = text_column(source.unit), "key"
+def select_events(con: Connection, definition: Definition, name: str, rows: Rows) -> Relation:
+    """The stored columns, and `unit`, `unit_hash`, `place` and `repeat`.
+
+    `repeat` is NULL, "twin" (identical to another row, but real), "repeat", "conflicting_id" or
+    "superseded". Rows that share an id all have the time of the earliest.
+    """
+    source = definition.sources[name]
+    unit, unit_hash = (text_column(source.unit), "key") if source.unit else ("rowid", "hash(rowid)")
     stored = f"""
         select *, rowid as row, {unit} as unit, {unit_hash} as unit_hash,
             {place_of(source)} as place
         from {rows.table} where {rows.present} and {rows.wanted}
     """
-    query = f"select *, null::varchar as repeat from ({stored})"
-    if _mark_repeats(con, definition, name, rows, into=f"{view}_repeats"):
-        retimed = [f"if(first is null, {name}, first.{name}) as {name}" for name in _TIMING]
-        query = f"""
-            select stored.* replace ({", ".join(retimed)}), repeat
-            from ({stored}) as stored left join {view}_repeats using (row)
-        """
-    run(con, f"create or replace temp view {view} as {query}")
+    if not (repeats := _repeats(con, definition, name, rows)):
+        return f"(select *, null::varchar as repeat from ({stored}))"
+    retimed = [f"if(first is null, {column}, first.{column}) as {column}" for column in _TIMING]
+    return f"""(
+        select stored.* replace ({", ".join(retimed)}), repeat
+        from ({stored}) as stored left join {repeats} using (row)
+    )"""
 
 
-def row_text(con: Connection, definition: Definition, name: str, *, shared: bool = False) -> str:
+def row_text(definition: Definition, name: str, rows: Rows, *, shared: bool = False) -> str:
     """SQL for all that a row says, as one text that ignores how it was spelled.
 
     With `shared`, leaves out the columns that some file in the window `event` lacks.
     """
     source = definition.sources[name]
     numbers = number_columns(name, source, [definition.experiment])
-    having = run(
-        con,
-        """
-        with loaded as (from store.files where source = ? and status not in ('refused', 'skipped'))
-        select name, if(count(*) < (select count(*) from loaded), list(id), null)
-        from (select id, unnest(columns) as name from loaded)
-        group by name order by name
-        """,
-        [name],
-    )
-    stored = {row[0] for row in run(con, f"describe {events_table(name)}")}
     parts = ["epoch_us(time)"]
-    for column, files in having:
-        if column == column_key(source.time or "") or f"text:{column}" not in stored:
-            continue
-        value = number_column(column) if column in numbers else text_column(column)
-        if shared and files:
-            value = f"if(bool_and(file in {tuple(files)}) over event, {value}, null)"
-        parts.append(f"{literal(column + '=')} || {value}")
+    for column, files in sorted(rows.columns.items()):
+        if column != column_key(source.time or ""):
+            value = number_column(column) if column in numbers else text_column(column)
+            if shared and files:
+                value = f"if(bool_and(file in {tuple(files)}) over event, {value}, null)"
+            parts.append(f"{literal(column + '=')} || {value}")
     return f"concat_ws(chr(31), {', '.join(parts)})"
 
 
-def _mark_repeats(
-    con: Connection, definition: Definition, name: str, rows: Rows, *, into: str
-) -> bool:
+def _repeats(con: Connection, definition: Definition, name: str, rows: Rows) -> Relation | None:
+    """The `row`s that are a `repeat`, or whose id had the timing `first` before."""
     source, experiment = definition.sources[name], definition.experiment
     has_outcomes = name in map(experiment.source_of, experiment.metrics.values())
     # Enrolment takes each unit's first exposure, so only an id can change what it sees.
     if not (source.id or (source.unit and has_outcomes)):
-        return False
+        return None
 
     event_id = text_column(source.id) if source.id else "null::varchar"
     unit = text_column(source.unit) if source.unit else "null::varchar"
@@ -115,23 +94,23 @@ def _mark_repeats(
         f"if({event_id} is null, {'key' if snapshots else 'hash(key, time)'}, hash({event_id}))"
     )
     mergeable = f"{rows.present} and coalesce({event_id}, {unit}) is not null"
-    if not find_shared_hashes(con, f"select {suspect} from {rows.table} where {mergeable}"):
-        return False
+    if not (shared := shared_hashes(con, f"select {suspect} from {rows.table} where {mergeable}")):
+        return None
 
     files_add_up = bool(replaced_by) or (source.rows == "events" and not source.time)
-    run(
+    return table(
         con,
+        f"repeats_{list(definition.sources).index(name)}",
         f"""
-        create or replace temp table {into} as
         with compared as (
             select rowid as row, file, line, {place_of(source)} as place, time, day_end,
                 coalesce(fine, false) as fine,
                 {event_id} as id, {unit} as unit,
                 {matches(experiment.where if name == experiment.source else {})} as belongs,
-                {row_text(con, definition, name)} as whole,
-                {row_text(con, definition, name, shared=True)} as shared
+                {row_text(definition, name, rows)} as whole,
+                {row_text(definition, name, rows, shared=True)} as shared
             from {rows.table}
-            where {mergeable} and {suspect} in (from shared_hashes)
+            where {mergeable} and {suspect} in (from {shared})
             window event as (partition by id, if(id is null, (unit, time), null))
         ),
         numbered as (
@@ -161,4 +140,3 @@ def _mark_repeats(
         qualify repeat is not null or first is not null
         """,
     )
-    return True

@@ -1,28 +1,28 @@
-"""Where the looks fall in the order of enrolment.
+"""Where the looks fall in the order of enrolment."""
 
-Makes `new_enrolment`, and what `with_look` needs to date any other row.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.counting.arrays import create_table, sorted_column
-from liftwatch.storage.counting.clock import FAR, Clock, as_time
-from liftwatch.storage.counting.events import events_view, row_text
-from liftwatch.storage.counting.outcomes import window_of
-from liftwatch.storage.database import Connection, run
+from liftwatch.storage.counting.clock import FAR, MICROSECOND, Clock, as_time
+from liftwatch.storage.counting.relations import (
+    Integers,
+    Relation,
+    from_frame,
+    sorted_column,
+    table,
+)
+from liftwatch.storage.counting.units import Units
+from liftwatch.storage.database import Connection
 from liftwatch.storage.settings.definition import Definition
 
 MAX_LOOKS = 500_000
-
-Integers = NDArray[np.int64]
-
-_ARM_BITS = 6
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,32 @@ class Base:
     """Units that enrolled before `place`."""
     since: datetime | None = None
     """When the first unit enrolled."""
+    enrolled: Sequence[int] | int = 0
+    in_several_arms: int = 0
+
+
+class Cuts(NamedTuple):
+    places: Relation
+    """Each `place` at which a look closes, with the first such `look`."""
+    tied: Relation
+    """The `look` of each unit that enrolled at one of those places."""
+
+    def with_look(self, relation: Relation, known_at: str) -> Relation:
+        """Adds to rows of a unit the first `look` that knows them."""
+        return f"""(
+            select dated.*, greatest(cuts.look, tied.look) as look
+            from {relation} as dated
+            asof join {self.places} as cuts on dated.{known_at} <= cuts.place
+            left join {self.tied} as tied using (unit_hash, unit)
+        )"""
+
+
+class Looks(NamedTuple):
+    cuts: Cuts
+    enrolment: Relation
+    """As the stored table of that name."""
+    entering: Relation
+    """The `n` units that each `look` adds to a `metric`, by `arm` and `stratum`."""
 
 
 def check_number_of_looks(looks: int, advice: str) -> None:
@@ -45,16 +71,26 @@ def check_number_of_looks(looks: int, advice: str) -> None:
 
 
 def cut_looks(
-    con: Connection, definition: Definition, base: Base, clock: Clock
-) -> dict[str, Integers]:
-    """Cuts the looks after `base`. For each metric, gives the units that each look adds per arm.
+    con: Connection,
+    definition: Definition,
+    units: Units,
+    clock: Clock,
+    base: Base,
+    row_texts: Relation | None = None,
+) -> Looks:
+    """The looks after `base`. `units` must hold all from its place on, less the longest window.
 
-    `units` must hold all that enrolled from `base.place` on, less the longest window.
+    Where units have no id, `row_texts` gives each `unit` a `text` to stand for one.
     """
-    every, arms = definition.experiment.look_every, len(definition.experiment.arms)
-    places = sorted_column(con, f"select place * {1 << _ARM_BITS} + arm from units", np.int64)
-    arm_at = places.astype(np.int8) & ((1 << _ARM_BITS) - 1)
-    places >>= _ARM_BITS
+    experiment = definition.experiment
+    every, arms = experiment.look_every, len(experiment.arms)
+    cell, cells = f"stratum * {arms} + arm", arms * units.strata
+    bits = (cells - 1).bit_length()
+    places = sorted_column(
+        con, f"select place * {1 << bits} + {cell} from {units.enrolled}", np.int64
+    )
+    cell_at = places.astype(np.int16) & ((1 << bits) - 1)
+    places >>= bits
 
     # `units` may begin anywhere before the base; adding `offset` to a position gives a rank.
     offset = base.ahead - int(np.searchsorted(places, base.place))
@@ -64,131 +100,89 @@ def cut_looks(
         f"Set look_every = {10 ** len(str(enrolled // 10_000))} or more for {enrolled:,} units.",
     )
     ends = np.arange(base.look * every, enrolled + 1, every) - offset
-    timed = bool(definition.exposures.time)
-    closing = np.concatenate([[base.place], places[ends[1:] - 1]])
-    as_of = np.append(closing, FAR)
-    create_table(
-        con,
-        "cuts",
-        look=base.look + np.arange(len(as_of)),
-        place=as_of,
-        ahead=offset + np.searchsorted(places, as_of),
+    as_of = np.concatenate([[base.place], places[ends[1:] - 1], [FAR]])
+    looks = pl.DataFrame(
+        {
+            "look": base.look + np.arange(len(as_of)),
+            "place": as_of,
+            "ahead": offset + np.searchsorted(places, as_of),
+        }
     )
-    _break_ties(con, definition, base, places, arm_at, np.unique(closing))
+    cuts = _break_ties(con, units, looks.unique("place", keep="first"), every, row_texts)
+    in_order = con.sql(f"select {cell} as cell from {cuts.tied} order by rank").fetchnumpy()["cell"]
+    cell_at[_at_any(places, np.unique(as_of))] = in_order
 
     def added(positions: Integers) -> Integers:
-        counts = [np.searchsorted(np.flatnonzero(arm_at == arm), positions) for arm in range(arms)]
-        return np.diff(np.array(counts, np.int64).T, axis=0)
+        """The units between `positions`, shaped (looks, strata, arms)."""
+        counts = [np.searchsorted(np.flatnonzero(cell_at == c), positions) for c in range(cells)]
+        return np.diff(np.array(counts, np.int64).T, axis=0).reshape(-1, units.strata, arms)
 
     enrolling = added(np.append(ends, len(places)))
-    entering = dict.fromkeys(definition.experiment.metrics, enrolling)
-    for name, metric in definition.experiment.metrics.items():
-        if metric.window:
-            until = clock.closes_windows_until(definition.experiment.source_of(metric))
-            closed = np.minimum(as_of, until) - window_of(metric)
-            entering[name] = added(np.searchsorted(places, closed, side="right"))
+    entering = np.stack([enrolling] * len(experiment.metrics))
+    for number, (name, metric) in enumerate(experiment.metrics.items()):
+        if wait := metric.closes_after // MICROSECOND:
+            closed = np.minimum(as_of, clock.closes_until(definition, name)) - wait
+            entering[number] = added(np.searchsorted(places, closed, side="right"))
+    metrics, look, stratum, arm = np.indices(entering.shape).reshape(4, -1)
+    grid = {"metric": metrics, "look": base.look + 1 + look, "stratum": stratum, "arm": arm}
+
     since = base.since
     if since is None and clock.first_hour is not None:
         since = as_time(int(places[np.searchsorted(places, clock.first_hour)]))
-    _write_enrolment(con, base, enrolling, since, as_time(clock.now), timed=timed)
-    return entering
-
-
-def with_look(relation: str, known_at: str) -> str:
-    """SQL that adds to rows of a unit the first `look` that knows them, if any does yet."""
-    return f"""
-        select dated.*, greatest(first_look.look, tied.look) as look
-        from ({relation}) as dated
-        asof join first_look on dated.{known_at} <= first_look.place
-        left join tied using (unit_hash, unit)
-    """
-
-
-def look_grid(base: Base, counts: Integers) -> dict[str, NDArray[Any]]:
-    """`counts`, shaped (looks after `base`, arms), as the columns of a table."""
-    look, arm = np.indices(counts.shape)
-    return {"look": base.look + 1 + look.ravel(), "arm": arm.ravel(), "n": counts.ravel()}
+    closed_at = pl.col("place").cast(pl.Datetime("us")) if definition.exposures.time else None
+    is_closed = pl.col("place") < FAR
+    enrolment = looks[1:].with_columns(
+        closed=is_closed,
+        as_of=pl.when(is_closed)
+        .then(closed_at)
+        .otherwise(pl.lit(as_time(clock.now), pl.Datetime("us"))),
+        since=pl.lit(since, pl.Datetime("us")),
+        enrolled=np.add(base.enrolled, enrolling.sum(1).cumsum(0)),
+        in_several_arms=base.in_several_arms + _crossed(con, units, cuts, looks["look"]).cumsum(),
+    )
+    return Looks(
+        cuts,
+        from_frame(con, "new_enrolment", enrolment),
+        from_frame(con, "entering", pl.DataFrame(grid | {"n": entering.ravel()})),
+    )
 
 
 def _break_ties(
-    con: Connection,
-    definition: Definition,
-    base: Base,
-    places: Integers,
-    arm_at: NDArray[np.int8],
-    closing: Integers,
-) -> None:
+    con: Connection, units: Units, looks: pl.DataFrame, every: int, row_texts: Relation | None
+) -> Cuts:
     """Orders by a fixed hash the units that share a closing time. Other ties move no look."""
-    source = definition.experiment.source
+    places = from_frame(con, "cuts", looks)
     named = "select *, unit as name from at_cut"
-    if not definition.exposures.unit:
-        # Rows stand in for ids. Identical ones are numbered, so that they do not stay together.
-        text = row_text(con, definition, source)
+    if row_texts:
+        # Identical rows are numbered, so that they do not stay together.
         named = f"""
             select at_cut.*, concat(text, row_number() over (partition by text)) as name
-            from at_cut join (select unit, {text} as text from {events_view(definition, source)}
-                where unit in (select unit from at_cut)) using (unit)
+            from at_cut join (from {row_texts} where unit in (select unit from at_cut)) using (unit)
         """
-    run(
-        con,
-        f"""
-        create or replace temp table first_look as
-        select place, min(look) as look from cuts group by place;
-
-        create or replace temp table tied as
+    tied = f"""
         with at_cut as (
-            from units join (
-                select distinct place, ahead from cuts where look < (select max(look) from cuts)
-            ) using (place)
+            from {units.enrolled} join (select place, ahead from {places}) using (place)
         )
-        select unit_hash, unit, arm,
+        select unit_hash, unit, arm, stratum,
             ahead + row_number() over (partition by place order by md5_number(name), name) as rank,
-            (rank - 1) // {definition.experiment.look_every} + 1 as look
+            (rank - 1) // {every} + 1 as look
         from ({named})
-        """,
-    )
-    first, last = np.searchsorted(places, closing), np.searchsorted(places, closing, side="right")
+    """
+    return Cuts(places, table(con, "tied", tied))
+
+
+def _at_any(places: Integers, wanted: Integers) -> NDArray[np.bool_]:
+    """Which of the sorted `places` are among the distinct `wanted`."""
     edges = np.zeros(len(places) + 1, np.int8)
-    np.add.at(edges, first, 1)
-    np.add.at(edges, last, -1)
-    in_order = con.sql("select arm from tied order by rank").fetchnumpy()["arm"]
-    arm_at[edges.cumsum(dtype=np.int8)[:-1] > 0] = in_order
+    np.add.at(edges, np.searchsorted(places, wanted), 1)
+    np.add.at(edges, np.searchsorted(places, wanted, side="right"), -1)
+    return edges.cumsum(dtype=np.int8)[:-1] > 0
 
 
-def _write_enrolment(
-    con: Connection,
-    base: Base,
-    entering: Integers,
-    since: datetime | None,
-    latest: datetime | None,
-    *,
-    timed: bool,
-) -> None:
-    create_table(con, "entering", **look_grid(base, entering))
-    crossing = with_look("from returning_units where crossed_at is not null", "crossed_at")
-    run(
-        con,
-        f"""
-        create or replace temp table new_enrolment as
-        with before as (from experiment.enrolment where look = {base.look}),
-        counts as (
-            select look, list(n order by arm) as enrolled
-            from (
-                select look, arm, coalesce((select enrolled from before)[arm + 1], 0)
-                    + sum(n) over (partition by arm order by look) as n
-                from entering
-            )
-            group by look
-        )
-        select look, look < max(look) over () as closed,
-            case when not closed then $latest::timestamp when {timed} then make_timestamp(place) end
-                as as_of,
-            $since::timestamp as since, place, ahead, enrolled,
-            coalesce((select in_several_arms from before), 0)
-                + sum(coalesce(crossed, 0)) over (order by look) as in_several_arms
-        from counts
-        join cuts using (look)
-        left join (select look, count(*) as crossed from ({crossing}) group by look) using (look)
-        """,
-        {"since": since, "latest": latest},
-    )
+def _crossed(con: Connection, units: Units, cuts: Cuts, looks: pl.Series) -> Integers:
+    """The units that each look after the first is the first to see in a second arm."""
+    found = np.zeros(0, np.int64)
+    if units.crossing:
+        dated = cuts.with_look(units.crossing, "crossed_at")
+        found = con.sql(f"select look from {dated} where look > {looks[0]}").fetchnumpy()["look"]
+    return np.bincount(found - looks[1], minlength=len(looks) - 1)

@@ -1,105 +1,137 @@
-"""Which outcomes count for a metric, and from when.
+"""Which events count for which metric, and what they add to each unit's values.
 
-Makes `outcomes_table(...)`, with `key`, `unit_hash`, `unit`, `arm`, `place`, `amount` and
-`known_at`: the place from which the outcome is part of the metric.
+Metrics go by their number, in the order of the settings. Each source is read once for all of them.
 """
 
-from collections import Counter
-from datetime import timedelta
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from liftwatch.storage.counting.events import events_view
-from liftwatch.storage.counting.units import Fates
-from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.events.columns import NUMBER, in_experiment, matches, number_column
+from liftwatch.analysis.metrics.kind import Metric
+from liftwatch.storage.counting.clock import FAR, MICROSECOND, Clock, as_microseconds
+from liftwatch.storage.counting.relations import Relation, by_number, table
+from liftwatch.storage.counting.units import Units
+from liftwatch.storage.database import Connection
+from liftwatch.storage.events.columns import (
+    NUMBER,
+    in_experiment,
+    is_unreadable,
+    matches,
+    number_column,
+)
 from liftwatch.storage.settings.definition import Definition
-from liftwatch.storage.settings.tables import Metric
 
 # A time stands for its whole precision: a day, a minute, a second or a millisecond.
 _LAST_INSTANT = """coalesce(epoch_us(day_end), epoch_us(time) + case
     when not fine then 999999 when epoch_us(time) % 1000 = 0 then 999 else 0 end)"""
 
 
-def outcomes_table(definition: Definition, metric: str) -> str:
-    return f"outcomes_{list(definition.experiment.metrics).index(metric)}"
+class Outcomes(NamedTuple):
+    candidates: Mapping[str, Relation]
+    """Each source's events, with `amount_N` and `reason_N` for its metrics. The reason is why the
+    event cannot count for metric N, whoever it belongs to."""
+    matched: Relation
+    """For each metric, the events of enrolled units: `metric`, `reason`, `amount`, the instants
+    `earliest` and `latest`, `twin`, `key`, and the unit's columns."""
 
 
-def window_of(metric: Metric) -> int:
-    """In microseconds; zero without a window."""
-    return (metric.window or timedelta(0)) // timedelta(microseconds=1)
-
-
-def attribute(con: Connection, definition: Definition) -> Fates:
+def metrics_of(definition: Definition, source: str) -> dict[int, Metric]:
     experiment = definition.experiment
-    fates: Fates = Counter()
-    for source in definition.sources:
-        names = [
-            name for name, m in experiment.metrics.items() if experiment.source_of(m) == source
-        ]
-        units = "units"
-        if len(names) > 1 and source != experiment.source:
-            # Few units have outcomes, so find them once for all the source's metrics.
-            units, events = "acting_units", events_view(definition, source)
-            query = f"from units semi join {events} using (unit_hash)"
-            run(con, f"create or replace temp table {units} as {query}")
-        for name in names:
-            fates.update(_attribute_metric(con, definition, name, units))
-    return fates
+    numbered = enumerate(experiment.metrics.values())
+    return {number: metric for number, metric in numbered if experiment.source_of(metric) == source}
 
 
-def _attribute_metric(con: Connection, definition: Definition, name: str, units: str) -> Fates:
-    metric, table = definition.experiment.metrics[name], outcomes_table(definition, name)
-    source = definition.experiment.source_of(metric)
-    timed = bool(definition.exposures.time and definition.sources[source].time)
-    value = number_column(metric.value) if metric.value else f"1::{NUMBER}"
-    run(
-        con,
-        f"""
-        create or replace temp view {table}_candidates as
-        select *,
-            {f"abs(sign({value}))::{NUMBER}" if metric.type == "conversion" else value} as amount,
-            {"epoch_us(time)" if timed else "null::bigint"} as earliest,
-            {_LAST_INSTANT if timed else "null::bigint"} as latest,
-            repeat = 'twin' as twin,
+def attribute(
+    con: Connection, definition: Definition, events: Mapping[str, Relation], units: Units
+) -> Outcomes:
+    candidates = {
+        source: _candidates(definition, source, relation)
+        for source, relation in events.items()
+        if metrics_of(definition, source)
+    }
+    matched = (_matched(definition, *each, units) for each in candidates.items())
+    return Outcomes(candidates, table(con, "outcomes", " union all ".join(matched)))
+
+
+def unit_values(definition: Definition, outcomes: Outcomes, clock: Clock | None = None) -> Relation:
+    """Each `amount` that adds to a `value` of a `metric`, from the place `known_at` on.
+
+    With a `clock`, it leaves out the units whose window has not closed.
+    """
+    experiment = definition.experiment
+    names = list(experiment.metrics)
+    terms = [
+        f"({names.index(term.metric)}, {number}, {index}, {value.is_flag}, {wait}, {until})"
+        for number, (name, values) in enumerate(experiment.values.items())
+        for wait in [experiment.metrics[name].closes_after // MICROSECOND]
+        for until in [clock.closes_until(definition, name) if clock else FAR]
+        for index, value in enumerate(values)
+        for term in value.terms
+    ]
+    return f"""(
+        select terms.metric, value, key, unit_hash, unit, arm, stratum,
+            greatest(earliest, place + wait) as known_at, if(is_flag, 1, amount) as amount
+        from {outcomes.matched} as outcomes
+        join (values {", ".join(terms)}) as terms(of, metric, value, is_flag, wait, until)
+            on outcomes.metric = terms.of
+        where reason = 'counted' and place + wait <= until
+    )"""
+
+
+def _candidates(definition: Definition, source: str, events: Relation) -> Relation:
+    columns = []
+    for number, metric in metrics_of(definition, source).items():
+        amount = number_column(metric.value) if metric.value else f"1::{NUMBER}"
+        columns.append(
+            f"""
+            {amount} as amount_{number},
             case
                 when not {matches(metric.where)} then 'unrelated'
                 when not ({in_experiment(definition.experiment, metric)}) then 'other_experiment'
                 when repeat <> 'twin' then repeat
-                when coalesce({value}, 0) = 0 then 'no_value'
-            end as fate
-        from (select * exclude (place) from {events_view(definition, source)});
+                when {is_unreadable(metric.value) if metric.value else "false"}
+                    then 'unreadable_value'
+                when {amount} is null and {metric.reads_amounts} then 'blank_value'
+                when coalesce({amount}, 0) = 0 then 'no_value'
+            end as reason_{number}
+            """
+        )
+    return f"(select *, {', '.join(columns)} from {events})"
 
-        create or replace temp table {table}_judged as
-        select key, unit_hash, unit, arm, place, amount, twin, earliest, latest,
-            greatest(earliest, place + {window_of(metric)}) as known_at,
+
+def _matched(definition: Definition, source: str, candidates: Relation, units: Units) -> str:
+    """Ids that only look alike share a hash, which finds the near matches too."""
+    metrics, (_, end) = metrics_of(definition, source), definition.span
+    timed = definition.exposures.time and definition.sources[source].time
+    earliest, latest = ("epoch_us(time)", _LAST_INSTANT) if timed else ("null::bigint",) * 2
+    too_late = {
+        number: f"if(earliest > units.place + {wait}, 'after_window', null)"
+        if (wait := metric.closes_after // MICROSECOND)
+        else f"if(earliest > {as_microseconds(end) if end else FAR}, 'after_end', null)"
+        for number, metric in metrics.items()
+    }
+
+    def its(column: str) -> str:
+        return by_number("metric", {number: f"{column}_{number}" for number in metrics})
+
+    def has_a_unit(reason: str) -> str:
+        return f"coalesce({reason} in ('unreadable_value', 'blank_value'), true)"
+
+    return f"""
+        select metric, key, unit_hash, events.unit, arm, stratum, units.place, earliest, latest,
+            repeat = 'twin' as twin, {its("amount")} as amount,
             case
-                when latest < place then 'before_exposure'
-                {_too_late(definition, metric)}
-                else 'counted'
-            end as fate
-        from (from {table}_candidates where fate is null) join {units} using (unit_hash, unit);
-
-        create or replace temp view {table} as from {table}_judged where fate = 'counted'
-        """,
-    )
-    counts = run(
-        con,
-        f"""
-        select coalesce(fate, 'orphan'), null, count(*) from {table}_candidates group by all
-        union all
-        select fate, if(twin and fate = 'counted', 'twin', null), count(*)
-        from {table}_judged group by all
-        union all
-        select 'orphan', null, -count(*) from {table}_judged
-        """,
-    )
-    fates: Fates = Counter({(name, source, "counted", None): 0})
-    for fate, label, count in counts:
-        fates[name, source, fate, label] += count
-    return fates
-
-
-def _too_late(definition: Definition, metric: Metric) -> str:
-    if metric.window:
-        return f"when earliest > place + {window_of(metric)} then 'after_window'"
-    _, end = definition.span
-    return f"when earliest > epoch_us({literal(end)}::timestamp) then 'after_end'" if end else ""
+                when events.unit <> units.unit then 'near_match'
+                else coalesce(
+                    {its("reason")},
+                    if(latest < units.place, 'before_exposure', {by_number("metric", too_late)}),
+                    'counted'
+                )
+            end as reason
+        from (
+            select *, {earliest} as earliest, {latest} as latest from {candidates}
+            where {" or ".join(has_a_unit(f"reason_{number}") for number in metrics)}
+        ) as events
+        join {units.enrolled} as units using (unit_hash)
+        cross join unnest({list(metrics)}) as metrics(metric)
+        where {has_a_unit(its("reason"))}
+    """

@@ -1,77 +1,173 @@
-"""Counts, beside the totals, of what the clock and the doubts need. `doubts/facts.py` names them.
+"""Counts beside the sums: what became of every row, and what the clock and the doubts need.
 
-Each is a sum over units, so an update takes out the units that it touches and adds them again.
-Reads `units` and each metric's outcomes, and adds to `new_tally`.
+A tally has `fact`, `metric`, `source`, `label`, `arm`, `hour`, `rows` and `units`. The facts are
+those of `doubts/facts.py`, and "reason:" followed by each reason in `health`. All are sums over
+units, so an update takes out the units that it touches and adds them again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from liftwatch.storage.counting.clock import HOUR
-from liftwatch.storage.counting.events import events_view
-from liftwatch.storage.counting.outcomes import outcomes_table
-from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.events.columns import column_key, events_table, loose_id, text_column
+from liftwatch.analysis.metrics.kind import Metric
+from liftwatch.storage.counting.clock import HOUR, hour_of
+from liftwatch.storage.counting.events import Rows
+from liftwatch.storage.counting.outcomes import Outcomes, metrics_of
+from liftwatch.storage.counting.relations import Relation
+from liftwatch.storage.counting.units import Units, exposures_among
+from liftwatch.storage.database import literal
+from liftwatch.storage.events.columns import column_key, text_column
 from liftwatch.storage.settings.definition import Definition
 
-_CURRENCY_COLUMNS = ("currency", "currency_code")
+EMPTY = """select null::varchar as fact, null::varchar as metric, null::varchar as source,
+    null::varchar as label, null::tinyint as arm, null::integer as hour, 0 as rows, 0 as units"""
+
 _CURRENCY = r"[a-z]{0,2}\p{Sc}|[a-z]{3}|kr|zł|kč"
+_CURRENCY_COLUMNS = ("currency", "currency_code")
+_IN_THAT_CURRENCY = ("amount", "value", "total", "price", "revenue")  # unlike `amount_usd`
+# Long ids are mostly random hexadecimal, whose letters say no more than its digits.
+_ID_KIND = """if(is_long,
+    regexp_replace(id_start, '[0-9a-fA-F]', '#', 'g') || '… (long)',
+    regexp_replace(id_start, '[0-9]', '#', 'g') || '…')"""
 
 
-def add_tally(con: Connection, definition: Definition, sign: int = 1) -> None:
-    parts = [
-        f"select {literal(metric) if metric else 'null::varchar'} as metric, "
-        f"{literal(source)} as source, * from ({query})"
-        for metric, source, query in _queries(con, definition)
-    ]
-    run(
-        con,
-        f"""
-        insert into new_tally by name
-        select * replace ({sign} * rows as rows, {sign} * units as units)
+def summed(*tallies: Relation, less: Relation | None = None) -> Relation:
+    """One row for each thing that is counted."""
+    parts = [EMPTY, *(f"from {tally}" for tally in tallies)]
+    parts += [f"select * replace (-rows as rows, -units as units) from {less}"] if less else []
+    return f"""(
+        select fact, metric, source, label, arm, hour,
+            coalesce(sum(rows), 0)::bigint as rows, coalesce(sum(units), 0)::bigint as units
         from ({" union all by name ".join(parts)})
-        """,
+        group by all having sum(rows) <> 0 or sum(units) <> 0
+    )"""
+
+
+def tally_of(
+    definition: Definition,
+    rows: Mapping[str, Rows],
+    events: Mapping[str, Relation],
+    units: Units,
+    outcomes: Outcomes,
+) -> Relation:
+    experiment = definition.experiment
+    names = ", ".join(map(literal, experiment.metrics))
+    sources = ", ".join(literal(experiment.source_of(m)) for m in experiment.metrics.values())
+    by_metric = [*_of_candidates(definition, rows, outcomes), _of_matched(definition, outcomes)]
+    return summed(
+        _of_exposures(definition, events[experiment.source], units),
+        *(
+            f"""(
+                select * replace ([{names}][metric + 1] as metric) from (
+                    select coalesce([{sources}][metric + 1], {source}) as source, * from {part}
+                )
+            )"""
+            for source, part in by_metric
+        ),
     )
 
 
-def summed(tally: str) -> str:
-    """SQL for one row for each thing counted."""
-    return f"""
-        select fact, metric, source, label, arm, hour,
-            coalesce(sum(rows), 0)::bigint as rows, coalesce(sum(units), 0)::bigint as units
-        from {tally} group by all having sum(rows) <> 0 or sum(units) <> 0
-    """
-
-
-def hour_of(microseconds: str) -> str:
-    return f"floor({microseconds} / {HOUR})::integer"
-
-
-def _queries(con: Connection, definition: Definition) -> Iterator[tuple[str | None, str, str]]:
-    experiment = definition.experiment
-    for name in definition.sources:
-        if definition.sources[name].time:
-            rows = f"select 'rows' as fact, {hour_of('place')} as hour, count(*) as rows"
-            yield None, name, f"{rows} from {events_view(definition, name)} group by all"
-    yield None, experiment.source, _enrolment(definition)
-    for name, metric in experiment.metrics.items():
-        source = experiment.source_of(metric)
-        yield name, source, _outcomes(definition, name)
-        if metric.value and metric.type != "conversion":
-            yield name, source, _currencies(con, definition, name, metric.value)
-
-
-def _enrolment(definition: Definition) -> str:
+def _of_exposures(definition: Definition, events: Relation, units: Units) -> Relation:
     hour = hour_of("place") if definition.exposures.time else "null::integer"
-    return f"""
-        with counts as materialized (
+    # If it holds outcomes too, its hours are counted with those.
+    counts_hours = not metrics_of(definition, definition.experiment.source)
+    return f"""(
+        with hours as (select {hour} as hour, count(*) as n from {events} group by all),
+        exposures as (
+            select reason, if(reason = 'unknown_arm', label, null) as label, count(*) as n
+            from {exposures_among(events, definition)} group by all
+        ),
+        units as (
             select arm, {hour} as hour, {_id_outline(definition)}, count(*) as n
-            from units group by all
+            from {units.enrolled} group by all
         )
-        select 'enrolled' as fact, arm, hour, sum(n) as rows, sum(n) as units
-        from counts group by all
+        select {literal(definition.experiment.source)} as source, * from (
+            select unnest([{{fact: 'reason:unrelated', rows: n}},
+                {{fact: 'rows', hour: hour, rows: if({counts_hours}, n, 0)}}], recursive := true)
+            from hours
+            union all by name
+            select unnest([{{fact: 'reason:unrelated', rows: -n}},
+                {{fact: 'reason:' || coalesce(reason, 'repeat_exposure'), label: label, rows: n}}
+            ], recursive := true)
+            from exposures
+            union all by name
+            select unnest([{{fact: 'reason:counted', rows: n}},
+                {{fact: 'reason:repeat_exposure', rows: -n}},
+                {{fact: 'enrolled', arm: arm, hour: hour, rows: n, units: n}},
+                {{fact: 'id_kind', arm: arm, label: {_ID_KIND}, units: n}}
+            ], recursive := true)
+            from units
+        )
+    )"""
+
+
+def _of_candidates(
+    definition: Definition, rows: Mapping[str, Rows], outcomes: Outcomes
+) -> Iterator[tuple[str, Relation]]:
+    """Whatever could count is taken for an orphan, until `_of_matched` finds its unit."""
+    for source, candidates in outcomes.candidates.items():
+        keys, facts = [], ["{fact: 'rows', hour: hour, rows: n}"]
+        for number, metric in metrics_of(definition, source).items():
+            reason, of = f"reason_{number}", f"metric: {number}"
+            keys += [reason, f"{_currency(metric, rows[source], reason)} as currency_{number}"]
+            facts += [
+                f"""{{{of}, rows: n,
+                    fact: 'reason:' || replace(coalesce({reason}, 'orphan'), 'blank', 'no')}}""",
+                f"{{{of}, fact: 'orphan', hour: hour, rows: if({reason} is null, n, 0)}}",
+                f"{{{of}, fact: 'related', hour: hour, rows: if({reason} <> 'no_value', 0, n)}}",
+                f"""{{{of}, fact: 'currency', label: currency_{number},
+                    rows: if(currency_{number} not in ('tru', 'yes'), n, 0)}}""",
+            ]
+        counts = f"""
+            select {hour_of("epoch_us(time)")} as hour, {", ".join(keys)}, count(*) as n
+            from {candidates} group by all
+        """
+        yield (
+            literal(source),
+            f"(select unnest([{', '.join(facts)}], recursive := true) from ({counts}))",
+        )
+
+
+def _of_matched(definition: Definition, outcomes: Outcomes) -> tuple[str, Relation]:
+    counts = "count(*) as rows, count(distinct hash(unit)) as units"
+    return (
+        "null",
+        f"""(
+        with hours as (
+            select metric, reason, twin, arm, {hour_of("earliest")} as hour, {counts}
+            from {outcomes.matched}
+            where reason not in ('near_match', 'unreadable_value', 'blank_value') group by all
+        ),
+        kinds as (
+            select metric, arm, {_id_outline(definition)}, {counts}
+            from {outcomes.matched} where reason = 'counted' group by all
+        ),
+        lost as (
+            select metric, arm, unit, reason as fact,
+                if(reason = 'before_exposure', ['ever', 'day'], [null]) as labels, latest, place
+            from {outcomes.matched}
+            where reason = 'before_exposure' or (coalesce(latest >= place, true) and (
+                reason in ('unreadable_value', 'blank_value')
+                or (reason = 'near_match' and unit not in (
+                    select unit from {outcomes.matched} where reason <> 'near_match'))
+            ))
+        )
+        select metric, unnest([
+            {{fact: 'reason:' || reason, rows: rows,
+                label: if(twin and reason = 'counted', 'twin', null)}},
+            {{fact: 'reason:orphan', rows: -rows}},
+            {{fact: 'orphan', hour: hour, rows: -rows}},
+            if(reason = 'before_exposure', null,
+                {{fact: 'matched', arm: arm, hour: hour, rows: rows, units: units}})
+        ], recursive := true)
+        from hours
         union all by name
-        select 'id_kind' as fact, {_ID_KIND} as label, arm, sum(n) as units from counts group by all
-    """
+        select metric, 'id_kind' as fact, {_ID_KIND} as label, arm, rows, units from kinds
+        union all by name
+        select metric, replace(fact, 'unreadable_value', 'unreadable') as fact, label, arm, {counts}
+        from (select *, unnest(labels) as label from lost)
+        where label is distinct from 'day' or latest >= place - {24 * HOUR}
+        group by all
+    )""",
+    )
 
 
 def _id_outline(definition: Definition) -> str:
@@ -79,86 +175,13 @@ def _id_outline(definition: Definition) -> str:
     return f"left({unit}, 2) as id_start, (strlen({unit}) >= 12) as is_long"
 
 
-# Long ids are mostly random hexadecimal, whose letters say no more than its digits.
-_ID_KIND = """if(is_long,
-    regexp_replace(id_start, '[0-9a-fA-F]', '#', 'g') || '… (long)',
-    regexp_replace(id_start, '[0-9]', '#', 'g') || '…')"""
-
-
-def _outcomes(definition: Definition, name: str) -> str:
-    metric, table = definition.experiment.metrics[name], outcomes_table(definition, name)
-    source = definition.experiment.source_of(metric)
-    counts = "count(*) as rows, count(distinct unit) as units"
-    queries = [
-        f"""
-        select 'id_kind' as fact, {_ID_KIND} as label, arm, sum(rows) as rows, sum(units) as units
-        from (select arm, {_id_outline(definition)}, {counts} from {table} group by all)
-        group by all
-        """,
-        f"""
-        select 'matched' as fact, arm, {hour_of("earliest")} as hour, {counts}
-        from {table}_judged where fate <> 'before_exposure' group by all
-        """,
-        f"""
-        select 'before_exposure' as fact, label, arm, {counts}
-        from {table}_judged, (values ('ever'), ('day')) as spans(label)
-        where fate = 'before_exposure' and (label = 'ever' or latest >= place - {24 * HOUR})
-        group by all
-        """,
-        f"""
-        select 'related' as fact, {hour_of("earliest")} as hour, count(*) as rows
-        from {table}_candidates
-        where fate is null or (fate = 'no_value' and {_is_reported(metric.type)}) group by all
-        """,
-    ]
-    if metric.value and metric.type != "conversion":
-        queries.append(
-            f"""
-            select 'blank_value' as fact, arm, {counts}
-            from (from {table}_candidates where fate = 'no_value' and amount is null)
-            join units using (unit_hash, unit)
-            where coalesce(latest >= place, true) group by all
-            """
-        )
-    if definition.sources[source].unit:
-        orphans = f"""(
-            from {table}_candidates anti join {table}_judged using (unit_hash, unit)
-            where fate is null
-        )"""
-        queries += [
-            f"""
-            select 'orphan' as fact, {hour_of("earliest")} as hour, count(*) as rows
-            from {orphans} group by all
-            """,
-            f"""
-            select 'near_match' as fact, arm, count(*) as rows, count(distinct units.unit) as units
-            from {orphans} as orphans join units using (unit_hash)
-            where {loose_id("orphans.unit")} = {loose_id("units.unit")}
-                and coalesce(latest >= place, true)
-            group by all
-            """,
-        ]
-    return " union all by name ".join(queries)
-
-
-def _is_reported(type: str) -> str:
-    """A blank says "no" for a conversion, but may be a lost amount."""
-    return "true" if type == "conversion" else "amount is not null"
-
-
-def _currencies(con: Connection, definition: Definition, name: str, value: str) -> str:
-    """From the value's own text, or else from a column that names the currency."""
-    source = definition.experiment.source_of(definition.experiment.metrics[name])
-    stored = {row[0] for row in run(con, f"describe {events_table(source)}")}
-    beside = [text_column(column) for column in _CURRENCY_COLUMNS if f"text:{column}" in stored]
-    # `amount` may be in the row's currency; `amount_usd` or `quantity` is not.
-    is_money = column_key(value) in ("amount", "value", "total", "price", "revenue")
-    text = text_column(value)
+def _currency(metric: Metric, rows: Rows, reason: str) -> str:
+    """From the amount's own text, or else from a column that names the currency."""
+    if not (metric.value and metric.reads_amounts):
+        return "null::varchar"
+    text = text_column(metric.value)
     marked = f"nullif(regexp_extract(lower({text}), '{_CURRENCY}'), '')"
     found = [f"if({text} < 'A' and try_cast({text} as double) is not null, null, {marked})"]
-    found += [f"lower({column})" for column in beside if is_money]
-    return f"""
-        select 'currency' as fact, left(coalesce({", ".join(found)}), 8) as label, count(*) as rows
-        from {outcomes_table(definition, name)}_candidates
-        where fate is null and label not in ('tru', 'yes') group by all
-    """
+    if column_key(metric.value) in _IN_THAT_CURRENCY:
+        found += [f"lower({text_column(c)})" for c in _CURRENCY_COLUMNS if c in rows.columns]
+    return f"if({reason} is null, left(coalesce({', '.join(found)}), 8), null)"

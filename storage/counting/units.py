@@ -1,22 +1,20 @@
-"""Who enrolled, when, and in which arm.
+"""Who enrolled, when, and in which arm."""
 
-Makes `units(unit_hash, unit, arm, place, crossed_at)`. A unit stays in its first arm, and
-`crossed_at` is the place at which it was first seen in another.
-"""
+from typing import NamedTuple
 
-from collections import Counter
-
-from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.counting.arrays import find_shared_hashes
-from liftwatch.storage.counting.events import events_view
+from liftwatch.storage.counting.relations import Relation, shared_hashes, table
 from liftwatch.storage.database import Connection, literal, run, scalar
 from liftwatch.storage.events.columns import matches, text_column
 from liftwatch.storage.settings.definition import Definition
 
-Fates = Counter[tuple[str | None, str, str, str | None]]
-"""Rows by metric (None for exposures), source, reason and detail."""
 
-MAX_UNNAMED_ARMS = 1000
+class Units(NamedTuple):
+    enrolled: Relation
+    """`unit_hash`, `unit`, `arm`, `stratum` and `place`. A unit stays in its first arm."""
+    crossing: Relation | None = None
+    """The units that were later seen in another: `unit_hash`, `unit` and `crossed_at`."""
+    strata: int = 1
+    """Sums are kept apart for each `stratum`, numbered from 0."""
 
 
 def arm_index(definition: Definition, column: str) -> str:
@@ -33,37 +31,10 @@ def outside_span(definition: Definition) -> str:
     return f"when time < {start} then 'before_start' when time > {end} then 'after_end'"
 
 
-def enrol(con: Connection, definition: Definition) -> Fates:
-    _select_exposures(con, definition)
-    set_aside = _fates_of_rows(con, definition)
-    _group_returning_units(con, definition)
-    # A view, because scanning the store again costs less than holding every unit in memory.
-    run(
-        con,
-        """
-        create or replace temp view units as
-        select unit_hash, unit, arm, place, null::bigint as crossed_at
-        from exposures anti join returning_units using (unit_hash)
-        where fate is null
-        union all
-        from returning_units
-        """,
-    )
-    source = definition.experiment.source
-    enrolled = scalar(con, "select count(*) from units")
-    set_aside[None, source, "repeat_exposure", None] = (
-        set_aside[None, source, "counted", None] - enrolled
-    )
-    set_aside[None, source, "counted", None] = enrolled
-    return set_aside
-
-
-def _select_exposures(con: Connection, definition: Definition) -> None:
+def exposures_among(events: Relation, definition: Definition) -> Relation:
+    """The events that match the experiment's `where`, with the `reason` why any cannot enrol."""
     column = definition.exposures.arm or ""
-    run(
-        con,
-        f"""
-        create or replace temp view exposures as
+    return f"""(
         select unit_hash, unit, place, {text_column(column)} as label,
             {arm_index(definition, column)} as arm,
             case
@@ -72,69 +43,52 @@ def _select_exposures(con: Connection, definition: Definition) -> None:
                 {outside_span(definition)}
                 when unit is null then 'no_unit'
                 when arm is null then 'unknown_arm'
-            end as fate
-        from {events_view(definition, definition.experiment.source)}
-        where {matches(definition.experiment.where)}
-        """,
-    )
+            end as reason
+        from {events} where {matches(definition.experiment.where)}
+    )"""
 
 
-def _fates_of_rows(con: Connection, definition: Definition) -> Fates:
-    source = definition.experiment.source
-    counts = run(
+def enrol(con: Connection, definition: Definition, events: Relation) -> Units:
+    # Left as a query, because scanning the store again costs less than holding every unit.
+    exposures = f"(from {exposures_among(events, definition)} where reason is null)"
+    columns = "unit_hash, unit, arm, 0 as stratum, place"
+    if not (shared := shared_hashes(con, f"select unit_hash from {exposures}")):
+        return Units(f"(select {columns} from {exposures})")
+    returning = table(
         con,
+        "returning_units",
         f"""
-        select coalesce(fate, 'counted'), if(fate = 'unknown_arm', label, null), count(*)
-        from exposures group by all limit {2 * MAX_UNNAMED_ARMS}
-        """,
-    )
-    if sum(label is not None for _, label, _ in counts) > MAX_UNNAMED_ARMS:
-        raise UsageError(
-            f'the column "{definition.exposures.arm}" holds over {MAX_UNNAMED_ARMS:,} different '
-            f"values. Set `arm` under [sources.{source}] to the column that names the arm."
-        )
-    fates: Fates = Counter({(None, source, fate, label): count for fate, label, count in counts})
-    if definition.experiment.where:
-        every = scalar(con, f"select count(*) from {events_view(definition, source)}")
-        fates[None, source, "unrelated", None] += every - fates.total()
-    return fates
-
-
-def _group_returning_units(con: Connection, definition: Definition) -> None:
-    """Makes `returning_units`: like `units`, but for those with several exposures."""
-    shared = find_shared_hashes(con, "select unit_hash from exposures where fate is null")
-    run(
-        con,
-        f"""
-        create or replace temp table returning_units as
         select unit_hash, unit, min(arm) as arm, min(place) as place,
             if(min(arm) < max(arm), max(place), null) as crossed_at
-        from exposures semi join shared_hashes on unit_hash = hash
-        where fate is null and {shared}
+        from {exposures} semi join {shared} on unit_hash = hash
         group by unit_hash, unit
         """,
     )
-    if not (shared and scalar(con, "select count(crossed_at) from returning_units")):
-        return
+    enrolled = f"""(
+        select {columns} from {exposures} anti join {returning} using (unit_hash)
+        union all
+        select {columns} from {returning}
+    )"""
+    if not scalar(con, f"select count(crossed_at) from {returning}"):
+        return Units(enrolled)
+    crossing = f"(from {returning} where crossed_at is not null)"
     # Of exponential draws with the planned shares as rates, each is least as often as its share.
     draw = f"""-ln((md5_number(concat(unit, ' ', arm))::double + 1) / 2 ^ 128)
         / {list(definition.experiment.design.shares)}[arm + 1]"""
     run(
         con,
         f"""
-        update returning_units set arm = mixed.arm, crossed_at = mixed.crossed_at
+        update {returning} as returned set arm = first.arm, crossed_at = first.crossed_at
         from (
             select unit_hash, unit, arg_min(arm, (place, {draw})) as arm,
                 min(place, 2)[2] as crossed_at
             from (
                 select unit_hash, unit, arm, min(place) as place
-                from exposures
-                semi join (from returning_units where crossed_at >= place) using (unit_hash, unit)
-                where fate is null
-                group by all
+                from {exposures} semi join {crossing} using (unit_hash, unit) group by all
             )
             group by unit_hash, unit
-        ) as mixed
-        where returning_units.unit_hash = mixed.unit_hash and returning_units.unit = mixed.unit
+        ) as first
+        where returned.unit_hash = first.unit_hash and returned.unit = first.unit
         """,
     )
+    return Units(enrolled, crossing)

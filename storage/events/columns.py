@@ -13,7 +13,7 @@ Each source has one table, `events_table(source)`, with these columns:
     text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
     number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL where blank
 
-The text of its `unit` and `id` is as `read_id` in reading/ids.sql gives it, so NULL for a
+The text of its `unit` and `id` is as `read_id` in formats/ids.sql gives it, so NULL for a
 placeholder. A row without a unit is present like any other.
 The source's time column need not be kept as text where `time` says all that it said.
 """
@@ -21,10 +21,13 @@ The source's time column need not be kept as text where `time` says all that it 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.database import identifier, literal
-from liftwatch.storage.settings.tables import Experiment, Metric, Source
+from liftwatch.storage.settings.tables import Experiment, Source
 
 NUMBER = "decimal(38, 15)"
+
+_NO_VALUE = r"na n/a n.a. #n/a <na> null (null) none nil \n - – —".split()  # noqa: SIM905
 
 
 def column_key(name: str) -> str:
@@ -42,6 +45,16 @@ def text_column(name: str) -> str:
 
 def number_column(name: str) -> str:
     return identifier(f"number:{column_key(name)}")
+
+
+def is_unreadable(name: str) -> str:
+    """SQL: whether a number column's text is neither a number nor a way to say "no value"."""
+    has_text = f"coalesce(not {means_no_value(text_column(name))}, false)"
+    return f"({number_column(name)} is null and {has_text})"
+
+
+def means_no_value(sql_text: str) -> str:
+    return f"lower({sql_text}) in ({', '.join(map(literal, _NO_VALUE))})"
 
 
 def loose_id(sql_text: str) -> str:
@@ -64,7 +77,7 @@ def number_columns(name: str, source: Source, experiments: Iterable[Experiment])
     for experiment in experiments:
         for metric in experiment.metrics.values():
             if experiment.source_of(metric) == name:
-                wanted += [metric.value, metric.squares, metric.converters]
+                wanted += metric.number_columns.values()
     return sorted({column_key(column) for column in wanted if column})
 
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from liftwatch.analysis.errors import nearest
+from liftwatch.analysis.keys import Key, Mistake
 from liftwatch.storage.events.columns import column_key
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused, check_columns
-from liftwatch.storage.settings.consistency import Key, Mistake
 from liftwatch.storage.settings.project_file import read_document, sound_part
 from liftwatch.storage.sources.changes import Arrival
 
@@ -67,7 +67,6 @@ def _keys_naming(folder: Path, rules: Rules, column: str) -> Iterator[Key]:
             yield "experiments", name, "where"
         for metric_name, metric in experiment.metrics.items():
             if experiment.source_of(metric) == rules.name:
-                for key in ("value", "squares", "converters", "where"):
-                    names = metric.where if key == "where" else [getattr(metric, key) or ""]
-                    if column in map(column_key, names):
-                        yield "experiments", name, "metrics", metric_name, key
+                named = [*metric.number_columns.items(), *(("where", c) for c in metric.where)]
+                for key in (key for key, each in named if column_key(each) == column):
+                    yield "experiments", name, "metrics", metric_name, key

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.database import literal
 from liftwatch.storage.events import columns
 from liftwatch.storage.events.columns import (
@@ -16,7 +17,7 @@ from liftwatch.storage.events.columns import (
     text_column,
 )
 from liftwatch.storage.formats import times
-from liftwatch.storage.settings.tables import Experiment, Metric, Source
+from liftwatch.storage.settings.tables import Experiment, Source
 
 _AHEAD = timedelta(hours=48)
 _METHOD = 2  # raise it when the same text and settings come to give other rows
@@ -126,8 +127,8 @@ class Rules:
             [
                 self._outcome(experiment, metric)
                 for experiment, metric in self.metrics
-                for name in (metric.value, metric.squares, metric.converters)
-                if name and column_key(name) == column
+                for name in metric.number_columns.values()
+                if column_key(name) == column
             ]
         )
 
@@ -160,11 +161,11 @@ class Rules:
         if time := self.source.time:
             yield "time is null", _describe(time, "is not a time; see the source's `time_format`")
         for name in self.numbers:
-            text, number = text_column(name), number_column(name)
+            number = number_column(name)
             if name == self.required.get("count"):
                 wrong, what = f"coalesce({number} < 0, true)", "is not a count"
             else:
-                wrong = f"{number} is null and {text} is not null and not means_no_value({text})"
+                wrong = columns.is_unreadable(name)
                 what = f"is not a number, or is past 1e{self.digits}"
             yield f"({wrong} and {self.judged(name)})", _describe(name, what)
 

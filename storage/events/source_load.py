@@ -6,13 +6,13 @@ from pathlib import Path
 
 import duckdb
 
+from liftwatch.analysis.keys import Mistake
 from liftwatch.storage.database import Connection, run, transaction
 from liftwatch.storage.events import naming, rereading, table
 from liftwatch.storage.events.load import Loader
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats import times
 from liftwatch.storage.formats.staging import Stager
-from liftwatch.storage.settings.consistency import Mistake
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.changes import Changes, Examiner, changed_files, refuse
 from liftwatch.storage.sources.listing import Found

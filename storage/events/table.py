@@ -1,6 +1,6 @@
 """A source's table of events: its columns, and the batches in which its rows come and go.
 
-Beside the columns that `storage/events/columns.py` lists, a row has its `part`, and its `time_form` where
+Beside the columns that `columns.py` lists, a row has its `part`, and its `time_form` where
 that stands in for the time's text. A part's rows lie together, in the order of the file.
 """
 

@@ -36,9 +36,6 @@ create or replace temp macro read_number(t, comma, strict) as case
     )
 end;
 
-create or replace temp macro means_no_value(t) as
-    lower(t) in ('na', 'n/a', 'n.a.', '#n/a', '<na>', 'null', '(null)', 'none', 'nil', '\n', '-', '–', '—');
-
 create or replace temp macro number_clue(t) as case
     when not (contains(t, '.') or contains(t, ',')) then null
     when not contains(t, ',') and t not like '%.___' and try_cast(t as double) is not null

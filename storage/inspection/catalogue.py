@@ -13,7 +13,7 @@ from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.analysis.priors.past import PastExperiment
 from liftwatch.storage.database import Connection, memory_database, run
-from liftwatch.storage.events.columns import text_column
+from liftwatch.storage.events.columns import means_no_value, text_column
 from liftwatch.storage.formats import delimited, scanning
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.shape import Piece, Shape
@@ -26,9 +26,9 @@ COLUMNS = ("experiment", "arm", "units", "converters")
 MAX_ROWS = 1_000_000
 _TOTALS = ("total", "totals", "grand total", "sum")
 
-_ROWS = r"""
+_ROWS = rf"""
     select regexp_replace(experiment, '[\s\pZ]+', ' ', 'g'), arm, units, converters,
-        if(means_no_value(split), null, split),
+        if({means_no_value("split")}, null, split),
         read_number(units, false, true)::double, read_number(converters, false, true)::double,
         read_number(units, true, true)::double, read_number(converters, true, true)::double,
         read_number(rtrim(split, ' %' || chr(160)), contains(split, ','), false)::double

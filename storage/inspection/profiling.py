@@ -9,7 +9,7 @@ from typing import Literal
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.storage.database import Connection, connect, literal, rows, run, scalar
-from liftwatch.storage.events.columns import column_key, text_column
+from liftwatch.storage.events.columns import column_key, means_no_value, text_column
 from liftwatch.storage.formats import scanning, spelling
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.staging import Staged, Stager, stage_alone
@@ -149,7 +149,7 @@ def _column(con: Connection, table: str, name: str) -> Column:
             select text, read_number(text, false, false) as number
             from (
                 select distinct {text} as text
-                from (select {text} from {table} where not means_no_value({text}))
+                from (select {text} from {table} where not {means_no_value(text)})
                 limit {_SAMPLE}
             )
         )

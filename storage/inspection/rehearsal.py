@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from liftwatch.analysis.errors import nearest
+from liftwatch.analysis.keys import Key, Mistake
 from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, Row, open_store, rows, run, scalar
 from liftwatch.storage.events.columns import events_table, matches, text_column
@@ -18,7 +19,6 @@ from liftwatch.storage.events.source_load import SourceLoad
 from liftwatch.storage.events.table import stored_columns
 from liftwatch.storage.inspection.assignment import assigned_on
 from liftwatch.storage.lock import project_lock
-from liftwatch.storage.settings.consistency import Key, Mistake
 from liftwatch.storage.settings.project_file import ProjectFileError
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 from liftwatch.storage.sources.listing import list_files

@@ -22,6 +22,7 @@ FATES = {
     "after_window": "outcomes after the unit's window had closed",
     "several_arms": "outcomes of units seen in several arms",
     "unreadable": "could not be read; `set_aside` has each with its file, line and reason",
+    "unreadable_value": "with a value that is not a number",
     "future": "dated over 48 hours ahead, and held back until then",
     "blank": "empty",
 }

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 
 from liftwatch.analysis.errors import nearest
+from liftwatch.analysis.keys import Key, Mistake
+from liftwatch.analysis.metrics.kind import Metric, Reads
 from liftwatch.storage.formats import times
-from liftwatch.storage.settings.tables import Experiment, Metric, Settings, Source
-
-Key = tuple[str | int, ...]
-Mistake = tuple[Key, str]
+from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
 
 def inconsistencies(settings: Settings) -> Iterator[Mistake]:
@@ -92,41 +91,14 @@ def _in_metric(metric: Metric, experiment: Experiment, settings: Settings) -> It
     if name not in settings.sources:
         return
     exposures, outcomes = settings.sources[experiment.source], settings.sources[name]
-    if metric.cap and metric.type == "conversion":
-        yield ("cap",), "a conversion counts once per unit already; remove `cap`"
-    if metric.per and (metric.type != "mean" or not metric.value or outcomes.count):
-        yield ("per",), "this is for a `mean` with a `value`, over events; remove it"
+    is_own = name == experiment.source
     if bool(exposures.count) != bool(outcomes.count):
         yield ("source",), "an experiment reads either events or totals, not both"
-    elif outcomes.count:
-        yield from _over_totals(metric, outcomes)
-    else:
-        yield from _over_events(metric, exposures, outcomes, own=name == experiment.source)
-
-
-def _over_events(
-    metric: Metric, exposures: Source, outcomes: Source, *, own: bool
-) -> Iterator[Mistake]:
-    if not own and not (exposures.unit and outcomes.unit):
-        yield ("source",), "outcomes join exposures by unit; name `unit` in both sources"
-    if metric.type == "revenue" and not metric.value:
-        yield (), "name the `value` column to add up"
-    elif metric.type == "conversion" and own and not (metric.value or metric.where):
-        yield (), "every exposure would count as converted; add `value`, `where` or `source`"
-    if metric.window and not exposures.time:
-        yield ("window",), "a window needs a `time` column in the experiment's source"
-    for key in ("squares", "converters"):
-        if getattr(metric, key):
-            yield (key,), "this is for sources of totals; remove it"
-
-
-def _over_totals(metric: Metric, outcomes: Source) -> Iterator[Mistake]:
-    if not outcomes.arm:
+        return
+    if outcomes.count and not outcomes.arm:
         yield ("source",), "name the `arm` column of this source"
-    if not metric.value:
-        yield (), "name the `value` column: the converters, or the sum of the units' values"
-    if metric.type != "conversion" and not metric.squares:
-        yield (), "name the `squares` column: the sum of the units' squared values"
-    for key in ("window", "cap"):
-        if getattr(metric, key):
-            yield (key,), "this needs each unit's events; apply it where the totals are made"
+    if not (outcomes.count or is_own or (exposures.unit and outcomes.unit)):
+        yield ("source",), "outcomes join exposures by unit; name `unit` in both sources"
+    if metric.window and not (exposures.time or outcomes.count):
+        yield ("window",), "a window needs a `time` column in the experiment's source"
+    yield from metric.mistakes(Reads(totals=bool(outcomes.count), exposures=is_own))

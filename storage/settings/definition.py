@@ -8,19 +8,15 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
+from pydantic_core import to_jsonable_python
+
+from liftwatch.analysis.keys import Affects
 from liftwatch.storage.settings.consistency import enrolment_span
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
 # Raise one when a release counts, or estimates, differently: stored looks are then redone.
 _COUNTING_METHOD = 2
 _ANALYSIS_METHOD = 2
-
-_COUNTED_BY = {
-    **dict.fromkeys(["source", "where", "arms", "split", "look_every", "start", "end"], True),
-    "metrics": {
-        "__all__": {"type", "source", "value", "where", "window", "cap", "squares", "converters"}
-    },
-}
 
 
 @dataclass(frozen=True)
@@ -59,19 +55,16 @@ class Definition:
     @cached_property
     def counting_fingerprint(self) -> str:
         """Changes with the settings that change the totals."""
-        sources = {
-            name: source.model_dump(exclude={"path", "on_rewrite"}, exclude_defaults=True)
-            for name, source in self.sources.items()
-        }
-        counted = self.experiment.model_dump(include=_COUNTED_BY, exclude_defaults=True)  # type: ignore[arg-type]
-        return _digest(_COUNTING_METHOD, sources, counted)
+        return self._digest(Affects.COUNTS, [_COUNTING_METHOD], sort_keys=True)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with the settings that change any result."""
-        per = [metric.per for metric in self.experiment.metrics.values()]
-        return _digest(_ANALYSIS_METHOD, self.counting_fingerprint, self.experiment.design, per)
+        """Changes with the settings that change any result; the metrics' order is one of them."""
+        return self._digest(
+            Affects.ESTIMATES, [_COUNTING_METHOD, _ANALYSIS_METHOD], sort_keys=False
+        )
 
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+    def _digest(self, least: Affects, methods: list[int], *, sort_keys: bool) -> str:
+        sources = {name: source.affecting(least) for name, source in self.sources.items()}
+        covered = to_jsonable_python([methods, sources, self.experiment.affecting(least)])
+        return hashlib.sha256(json.dumps(covered, sort_keys=sort_keys).encode()).hexdigest()[:16]

@@ -4,15 +4,17 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from liftwatch.analysis.errors import UsageError, nearest
+from liftwatch.analysis.keys import Key, Mistake, Table
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.storage import layout
-from liftwatch.storage.settings.consistency import Key, Mistake, inconsistencies
-from liftwatch.storage.settings.tables import Experiment, Rule, Settings, Table
+from liftwatch.storage.settings.consistency import inconsistencies
+from liftwatch.storage.settings.tables import Experiment, Rule, Settings
 
 _MERGED_BY_KEY = ("rule", "metrics")
 
@@ -48,7 +50,7 @@ def validate(document: Mapping[str, Any]) -> tuple[Settings | None, list[Mistake
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
-        mistakes: list[Mistake] = [(item["loc"], _explain(item)) for item in error.errors()]
+        mistakes: list[Mistake] = [(_key_of(item), _explain(item)) for item in error.errors()]
         return None, [*mistakes, *_among_sound_tables(document, mistakes)]
     mistakes = list(inconsistencies(settings))
     return None if mistakes else settings, mistakes
@@ -132,13 +134,28 @@ def _present(table: Any, key: Key) -> Key:
     return ()
 
 
+def _key_of(error: ErrorDetails) -> Key:
+    """pydantic puts a metric's type into the path, between its name and its keys."""
+    path = error["loc"]
+    if error["type"].startswith("union_tag"):
+        return (*path, "type")
+    return path[:4] + path[5:] if path[:3:2] == ("experiments", "metrics") else path
+
+
 def _explain(error: ErrorDetails) -> str:
+    path = error["loc"]
     match error["type"]:
+        case "extra_forbidden" if len(path) == 6 and any(
+            path[5] in kind.model_fields for kind in KINDS.values()
+        ):
+            return f"a {path[4]} has no use for this key; remove it"
+        case "union_tag_invalid":
+            return "should be " + " or ".join(error["ctx"]["expected_tags"].rsplit(", ", 1))
         case "extra_forbidden":
-            return f"unknown key. {nearest(str(error['loc'][-1]), _keys_beside(error['loc']))}"
-        case "missing":
+            return f"unknown key. {nearest(str(path[-1]), _keys_beside(path))}"
+        case "missing" | "union_tag_not_found":
             return "this key is required; add it"
-        case "model_type" | "dict_type":
+        case "model_type" | "dict_type" | "model_attributes_type":
             return "write a table here"
         case _:
             return error["msg"].removeprefix("Value error, ").replace("Input should", "should")
@@ -151,7 +168,7 @@ def _keys_beside(key: Key) -> list[str]:
             table = table.model_fields[str(part)].annotation
             table = next((kind for kind in get_args(table) if type(None) in get_args(table)), table)
         else:
-            table = get_args(table)[1]
+            table = get_args(table)[1] if get_origin(table) is dict else KINDS[str(part)]
     nested = {Settings: ["defaults"], Experiment: [f"rule.{name}" for name in Rule.model_fields]}
     return [*table.model_fields, *nested.get(table, [])]
 

@@ -80,7 +80,7 @@ def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
 
 def _is_overdue(definition: Definition, now: datetime) -> bool:
     _, end = definition.span
-    windows = [metric.window or timedelta(0) for metric in definition.experiment.metrics.values()]
+    windows = [metric.closes_after for metric in definition.experiment.metrics.values()]
     return end is not None and now - end > max(windows) + _LAST_ROWS_DUE
 
 

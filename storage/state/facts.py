@@ -46,7 +46,7 @@ def gather_facts(con: Connection, target: Target, now: StoredLooks, tables: Tabl
         hours = range(as_microseconds(since) // HOUR, as_microseconds(last) // HOUR + 1)
     tally = defaultdict(list)
     rows = f"(from experiment.tally where hour is null or hour >= {hours.start})"
-    for fact, metric, source, *count in run(con, summed(rows)):
+    for fact, metric, source, *count in run(con, f"from {summed(rows)}"):
         tally[fact, metric, source].append(Count(*count))
     for key, suspicion in suspicions(con, target):
         tally[key].append(suspicion)

@@ -12,8 +12,10 @@ from liftwatch.analysis.decision.open_look import Doubt
 from liftwatch.analysis.decision.outlook import Outlook
 from liftwatch.analysis.trajectory import Tables
 from liftwatch.storage import layout
-from liftwatch.storage.counting.count import Counted, count
-from liftwatch.storage.counting.tally import summed
+from liftwatch.storage.counting.clock import Clock
+from liftwatch.storage.counting.count import Counted, Earlier, count
+from liftwatch.storage.counting.relations import from_frame
+from liftwatch.storage.counting.sums import Sums
 from liftwatch.storage.database import (
     SMALL_BLOCKS,
     Connection,
@@ -27,7 +29,9 @@ from liftwatch.storage.database import (
 )
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.state.experiments import Target
-from liftwatch.storage.state.stored_looks import StoredLooks, read_looks
+from liftwatch.storage.state.reasons import save_reasons
+from liftwatch.storage.state.source_rows import stored_rows
+from liftwatch.storage.state.stored_looks import StoredLooks, read_looks, totals_of
 
 
 @contextmanager
@@ -51,30 +55,32 @@ def open_experiment(folder: Path, path: Path, *, salvage: bool = False) -> Itera
 
 def recount(con: Connection, target: Target, *, rebuild: bool) -> Counted | None:
     """Counts what the stored totals lack; None if they lack nothing."""
-    seen = None
+    earlier = None
     for summary in rows(con, "from experiment.summary"):
         batches = json.loads(summary["batches"])
         if not rebuild and summary["counted_as"] == target.counted_as:
             if batches == target.batches:
                 return None
-            seen = batches if target.can_continue_from(batches) else None
-    return count(con, target.definition, target.batches, seen)
+            if target.can_continue_from(batches):
+                sums = Sums("experiment.sums", "experiment.largest")
+                clock = Clock.from_text(summary["clock"])
+                earlier = Earlier(batches, "experiment.enrolment", "experiment.tally", sums, clock)
+    return count(con, target.definition, stored_rows(con, target.batches), earlier)
 
 
-def save_totals(con: Connection, counted: Counted) -> None:
-    for table in ("enrolment", "totals"):
-        _replace_from(con, table, f"new_{table}", counted.first_look)
-    if counted.first_look == 1:
-        run(con, "delete from tally")
-    run(con, f"insert into tally by name {summed('new_tally')}")
-    run(con, "delete from largest; insert into largest from new_largest; delete from fates")
-    columns = ("metric", "source", "reason", "label", "rows")
-    fates = [
-        dict(zip(columns, (*key, n), strict=True))
-        for key, n in counted.fates.items()
-        if n or key[2:] == ("counted", None)
-    ]
-    insert(con, "fates", fates)
+def save_totals(con: Connection, definition: Definition, counted: Counted) -> None:
+    first = counted.first_look
+    _replace_from(con, "enrolment", counted.enrolment, first)
+    totals = totals_of(con.sql(f"from {counted.moments}").pl(), definition)
+    _replace_from(con, "totals", from_frame(con, "new_totals", totals), first)
+    run(con, "delete from largest")
+    if counted.sums:
+        _replace_from(con, "sums", counted.sums.exact, first)
+        run(con, f"insert into largest by name from {counted.sums.largest}")
+    run(
+        con, f"delete from tally where {first == 1}; insert into tally by name from {counted.tally}"
+    )
+    save_reasons(con, definition)
 
 
 def first_look_to_analyse(con: Connection, target: Target, counted: Counted | None) -> int:
@@ -96,8 +102,7 @@ def looks_from(con: Connection, definition: Definition, first_look: int) -> Stor
 
 def save_analysis(con: Connection, definition: Definition, tables: Tables, first_look: int) -> None:
     for name, frame in vars(tables).items():
-        con.register("analysed", frame.to_arrow())
-        _replace_from(con, name, "analysed", first_look)
+        _replace_from(con, name, from_frame(con, "analysed", frame), first_look)
     if definition.exposures.count:
         run(
             con,

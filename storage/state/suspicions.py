@@ -9,6 +9,7 @@ from typing import Any
 from liftwatch.analysis.decision.doubts.facts import Count, Fact
 from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.events import select_events
+from liftwatch.storage.counting.relations import table
 from liftwatch.storage.counting.units import enrol
 from liftwatch.storage.database import Connection, literal, run, scalar
 from liftwatch.storage.events.columns import (
@@ -21,6 +22,7 @@ from liftwatch.storage.events.columns import (
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.sources.records import among
 from liftwatch.storage.state.experiments import Target
+from liftwatch.storage.state.source_rows import stored_rows
 
 Entry = tuple[tuple[Fact, str | None, str], Count]
 
@@ -32,7 +34,7 @@ def suspicions(con: Connection, target: Target) -> Iterator[Entry]:
     for fact, source, files, problem in target.circumstances["files"]:
         yield (fact, None, source), Count(problem, None, None, files, 0)
     for name, metric in definition.experiment.metrics.items():
-        if metric.type == "mean" and metric.value and not metric.per:
+        if metric.may_mean_an_average:
             source = definition.experiment.source_of(metric)
             yield ("unexplained_sum", name, source), Count(None, None, None, 1, 0)
     yield from _lost_columns(con, definition)
@@ -43,10 +45,10 @@ def suspicions(con: Connection, target: Target) -> Iterator[Entry]:
 def _lost_columns(con: Connection, definition: Definition) -> Iterator[Entry]:
     """Files from the experiment's time, with rows that only a column they lack could rule out."""
     experiment = definition.experiment
-    readers: list[tuple[str | None, str, Mapping[str, Any], list[str | None]]]
+    readers: list[tuple[str | None, str, Mapping[str, Any], list[str]]]
     readers = [(None, experiment.source, experiment.where, [])]
     readers += [
-        (name, experiment.source_of(m), m.where, [m.value, m.squares, m.converters])
+        (name, experiment.source_of(m), m.where, [*m.number_columns.values()])
         for name, m in experiment.metrics.items()
     ]
     layouts = run(
@@ -59,7 +61,7 @@ def _lost_columns(con: Connection, definition: Definition) -> Iterator[Entry]:
     )
     for metric, source, where, values in readers:
         own = [layout for name, *layout in layouts if name == source]
-        for column in dict.fromkeys(map(column_key, filter(None, [*where, *values]))):
+        for column in dict.fromkeys(map(column_key, [*where, *values])):
             usual = {name for columns, _, _ in own if column in columns for name in columns}
             for columns, is_json, files in (layout for layout in own if column not in layout[0]):
                 rest = {key: wanted for key, wanted in where.items() if column_key(key) in columns}
@@ -115,15 +117,15 @@ def _set_aside(
                 """
     if not unread:
         return
-    run(con, f"create temp table unread as {' union all '.join(unread.values())}")
-    fetched = subsets.fetch(con, definition, ["select key from unread"], batches)
-    select_events(con, definition, experiment.source, fetched[experiment.source])
-    enrol(con, definition)
-    for metric_name, source, arm, rows, units in run(
+    lost = table(con, "unread", " union all ".join(unread.values()))
+    exposures = stored_rows(con, {experiment.source: batches[experiment.source]})
+    [fetched] = subsets.fetch(con, definition, exposures, f"(select key from {lost})").values()
+    units = enrol(con, definition, select_events(con, definition, experiment.source, fetched))
+    for metric_name, source, arm, rows, having in run(
         con,
-        """
+        f"""
         select metric, source, arm, count(*), count(distinct unit)
-        from unread join units using (unit) group by all
+        from {lost} join {units.enrolled} using (unit) group by all
         """,
     ):
-        yield ("unreadable", metric_name, source), Count(None, arm, None, rows, units)
+        yield ("unreadable", metric_name, source), Count(None, arm, None, rows, having)

@@ -14,7 +14,7 @@ from liftwatch.analysis.estimates.posterior import (
     estimate_shrunk,
     log_evidence,
 )
-from liftwatch.analysis.metrics.links import link
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.priors.families import (
     DEFAULT_PRIOR,
     horseshoe,
@@ -80,7 +80,7 @@ def test_hard_cases(x, n, prior):
 def test_revenue_and_mean(type, sizes):
     rng = np.random.default_rng(1)
     totals = totals_of(*(rng.gamma(2, 20, n) * (rng.random(n) < 0.1) for n in sizes))
-    [linked] = link(totals, type)
+    [linked] = KINDS[type].link(totals)
     name = "log" if type == "revenue" else "identity"
     for estimate, arms, prior in (
         (estimate_shrunk, linked.arms, DEFAULT_PRIOR),
@@ -126,7 +126,7 @@ def test_chance_within_a_margin(better, sign, x, n):
 def test_evidence(x, n):
     sd = [0.003, 0.06, 0.25, 1.0]
     [found], exact = (
-        log_evidence(Totals.from_counts([n], [x]), "conversion", sd),
+        log_evidence(Totals.from_counts([n], [x]), KINDS["conversion"], sd),
         slow_evidence(x, n, sd),
     )
     assert found - found[0] == approx(exact - exact[0], abs=3e-3)

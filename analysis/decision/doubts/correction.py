@@ -17,7 +17,7 @@ def would_matter(facts: Facts, metric: str, converters: Floats) -> bool:
     """
     totals = facts.totals[metric]
     added = converters * totals.n[0] / np.maximum(facts.units, 1)  # less the open windows
-    corrected = _with_converters(totals, added, facts.design.models[metric].type == "conversion")
+    corrected = facts.design.models[metric].kind.made_possible(_with_converters(totals, added))
     shift = _shift_in_errors(totals, corrected)
     if shift < _NOTICEABLE:
         return False
@@ -28,12 +28,10 @@ def would_matter(facts: Facts, metric: str, converters: Floats) -> bool:
     return bool((now.verdict[0], now.arm[0]) != (then.verdict[0], then.arm[0]))
 
 
-def _with_converters(totals: Totals, added: Floats, is_conversion: bool) -> Totals:
+def _with_converters(totals: Totals, added: Floats) -> Totals:
     """The added ones are like the average converter of all arms."""
     added = np.maximum(added, -totals.converters)
     converters = np.minimum(totals.converters + added, totals.n)
-    if is_conversion:
-        return Totals.from_counts(totals.n, converters)
     n, each = np.maximum(totals.n, 1), added / max(totals.converters.sum(), 1)
     squares = totals.m2 + totals.total**2 / n
     total, squares, absolute = (

@@ -36,8 +36,8 @@ def false_totals(facts: Facts) -> Iterator[Finding]:
 def all_converted(facts: Facts) -> Iterator[Finding]:
     metric, arms = facts.design.primary, facts.design.arms
     totals = facts.totals[metric][0]
-    full = (totals.converters == totals.n) & (totals.n >= _ENOUGH_UNITS)
-    if facts.design.models[metric].type == "conversion" and full.any():
+    full = totals.total >= totals.n.clip(_ENOUGH_UNITS) * facts.design.models[metric].kind.ceiling
+    if full.any():
         yield Finding(
             f"Every unit of {wording.listed([arms[arm] for arm in full.nonzero()[0]])} has "
             f"converted on {metric}, as when the exposure itself counts or only converters enrol.",

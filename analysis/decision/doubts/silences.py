@@ -43,9 +43,12 @@ def silences(rows: Floats, activity: Floats, hours: range) -> Iterator[slice]:
         unusual = (~(usual if is_last else usual | first_weekend))[spell].sum()
         needed = _LAG + _NIGHT + step if is_last else max(DAY, 2 * step - 1)
         judged = slice(spell.start, spell.stop - _LAG * is_last)
-        if unusual >= needed and _falls_short(
-            rows, activity, slice(earlier[0], spell.start), judged
-        ):
+        # The rate may have changed for good, so the weeks on either side must agree.
+        beside = [
+            slice(max(earlier[0], spell.start - back), spell.start) for back in (WEEK, len(rows))
+        ]
+        beside += [] if is_last else [slice(spell.stop, min(spell.stop + WEEK, len(rows)))]
+        if unusual >= needed and all(_falls_short(rows, activity, each, judged) for each in beside):
             yield spell
 
 
@@ -99,9 +102,9 @@ def _in_next_weeks(flags: Flags) -> Flags:
     return padded[: -2 * WEEK] | padded[2 * WEEK :]
 
 
-def _falls_short(rows: Floats, activity: Floats, before: slice, spell: slice) -> bool:
+def _falls_short(rows: Floats, activity: Floats, usual: slice, spell: slice) -> bool:
     """Of the rows due by the clock, and of those due by the activity, whichever are fewer."""
-    by_clock = (spell.stop - spell.start) / (before.stop - before.start)
-    ratio = min(by_clock, activity[spell].sum() / max(activity[: before.stop].sum(), 1))
-    had, has = rows[before].sum(), rows[spell].sum()
+    by_clock = (spell.stop - spell.start) / (usual.stop - usual.start)
+    ratio = min(by_clock, activity[spell].sum() / max(activity[usual].sum(), 1))
+    had, has = rows[usual].sum(), rows[spell].sum()
     return bool(has <= 0.2 * ratio * had and betainc(had, has + 1, 1 / (1 + ratio)) < _BY_CHANCE)

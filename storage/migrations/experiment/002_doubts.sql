@@ -21,3 +21,22 @@ create table doubts (
     accepted boolean not null,
     text varchar not null
 );
+
+-- What the next look builds on; see counting/sums.py. Running experiments are recounted.
+create table sums (
+    metric varchar not null,
+    look integer not null,
+    arm tinyint not null,
+    stratum smallint not null,
+    i tinyint not null,              -- the two of the metric's values that are multiplied
+    j tinyint not null,
+    n bigint not null,
+    converters bigint not null,
+    total decimal(38, 15) not null,
+    absolute decimal(38, 15) not null,
+    wholes_i hugeint, parts_i hugeint, wholes_j hugeint, parts_j hugeint,
+    wholes_by_wholes hugeint, wholes_by_parts hugeint, parts_by_parts hugeint
+);
+
+create or replace table totals as
+select metric, look, arm, n, converters, total, m2, absolute from totals;

@@ -224,5 +224,8 @@ def test_an_empty_look_without_times_retracts_a_decision(outbox):
 
 
 def test_alerts_import_no_array_library():
-    code = "import sys, liftwatch.analysis.decision.alerts; print({'numpy', 'polars'} & set(sys.modules))"
+    code = (
+        "import sys, liftwatch.analysis.decision.alerts;"
+        "print({'numpy', 'polars'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

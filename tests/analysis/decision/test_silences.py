@@ -27,8 +27,19 @@ def found(rate, activity=STEADY):
         0.03 * (DAY >= 0),
         5 * (DAY > 6),
         80 * (HOURS % 168 == 9),
+        np.where(DAY < 9, 1.5, 0.1),
     ],
-    ids=["late", "office", "late office", "late dates", "Wednesdays", "sparse", "slow", "weekly"],
+    ids=[
+        "late",
+        "office",
+        "late office",
+        "late dates",
+        "Wednesdays",
+        "sparse",
+        "slow",
+        "weekly",
+        "fell",
+    ],
 )
 def test_ordinary_silences(rate):
     assert found(rate) == []

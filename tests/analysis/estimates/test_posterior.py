@@ -9,11 +9,11 @@ from pytest import approx
 from value_totals import counts, totals_of
 
 from liftwatch.analysis.design import Model
+from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.posterior import (
     chance_within,
     estimate_all,
     estimate_conjugate,
-    estimate_naive,
     estimate_shrunk,
 )
 from liftwatch.analysis.priors.families import horseshoe, normal

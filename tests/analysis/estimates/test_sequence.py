@@ -3,13 +3,14 @@ import pytest
 from rule_cases import counts, experiment, values
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates.posterior import estimate_naive
+from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.sequence import confidence_sequence
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.simulation.draws import Baseline, Setting, draw_looks, means_with_lift
 
 
 def test_the_difference_has_the_published_radius():
-    sequence = confidence_sequence(counts("500/10000 600/10000"), "conversion")
+    sequence = confidence_sequence(counts("500/10000 600/10000"), KINDS["conversion"])
     t, alpha = 20_000, 0.05
     rho2 = (-2 * np.log(alpha) + np.log(-2 * np.log(alpha) + 1)) / t
     pooled, larger = (0.05 * 0.95 + 0.06 * 0.94) / 2, 0.06 * 0.94
@@ -25,7 +26,7 @@ def test_the_difference_has_the_published_radius():
 def test_the_lift_holds_every_ratio_that_the_difference_cannot_reject(sign):
     noise = np.tile([-5.0, 5.0], 400)
     m0, m1 = sign * 2, sign * 3
-    sequence = confidence_sequence(values(m0 + noise, m1 + noise), "mean")
+    sequence = confidence_sequence(values(m0 + noise, m1 + noise), KINDS["mean"])
     radius_of_one_arm = (sequence.diff_high - sequence.diff_low).item() / 2 / np.sqrt(2)
     ratios = np.linspace(0, 5, 500_001)
     held = ratios[abs(m1 - ratios * m0) <= radius_of_one_arm * np.hypot(1, ratios)]
@@ -36,12 +37,12 @@ def test_the_lift_holds_every_ratio_that_the_difference_cannot_reject(sign):
 
 @pytest.mark.parametrize("look", ["0/0 0/0", "0/999 0/999", "90/9000 3/1000", "998/1000 990/1000"])
 def test_there_are_no_bounds_from_too_few_converters(look):
-    sequence = confidence_sequence(counts(look), "conversion")
+    sequence = confidence_sequence(counts(look), KINDS["conversion"])
     assert np.isnan(list(sequence.columns().values())).all()
 
 
 def test_a_baseline_near_zero_bounds_the_difference_but_not_the_lift():
-    sequence = confidence_sequence(values([-1, 1.01] * 100, [-1, 2] * 100), "mean")
+    sequence = confidence_sequence(values([-1, 1.01] * 100, [-1, 2] * 100), KINDS["mean"])
     assert np.isnan([sequence.low, sequence.high]).all()
     assert sequence.diff_low < 0.495 < sequence.diff_high
 
@@ -60,7 +61,7 @@ def test_it_holds_the_truth_at_all_looks_where_fixed_intervals_do_not(type, base
     setting = Setting(design, {"bought": baseline}, runs=1000)
     missed = np.zeros((3, setting.runs), bool)
     for block in draw_looks(setting, means_with_lift(setting, 0.1), np.random.default_rng(2)):
-        sequence = confidence_sequence(block.totals["bought"], type)
+        sequence = confidence_sequence(block.totals["bought"], KINDS[type])
         naive = estimate_naive(block.totals["bought"], Model(type))
         diff = 0.1 * baseline.rate
         misses = [

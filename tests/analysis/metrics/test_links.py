@@ -6,12 +6,8 @@ from pytest import approx
 from value_totals import totals_of
 
 from liftwatch.analysis.design import Model
-from liftwatch.analysis.estimates.posterior import (
-    estimate_all,
-    estimate_conjugate,
-    estimate_naive,
-    estimate_shrunk,
-)
+from liftwatch.analysis.estimates.naive import estimate_naive
+from liftwatch.analysis.estimates.posterior import estimate_all, estimate_conjugate, estimate_shrunk
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, normal
 from liftwatch.analysis.totals import Totals
 

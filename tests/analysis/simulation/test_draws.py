@@ -4,6 +4,7 @@ from rule_cases import DAY, counts, experiment, values
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.priors.families import normal
 from liftwatch.analysis.simulation.draws import (
     Baseline,
@@ -52,12 +53,12 @@ def test_any_two_arms_differ_by_the_prior_sd():
 
 def test_a_baseline_is_read_from_the_control():
     orders = values([0, 0, 0, 0, 0, 0, 10, 30] * 5, [1] * 40)
-    assert vars(Baseline.of_control(orders, "revenue")) == pytest.approx(
+    assert vars(Baseline.of_control(orders, KINDS["revenue"])) == pytest.approx(
         {"rate": 0.25, "variation": 0.5}
     )
-    assert Baseline.of_control(counts("50/1000 90/1000"), "conversion") == Baseline(0.05)
-    assert Baseline.of_control(counts("3/1000 90/1000"), "conversion") is None
-    assert Baseline.of_control(values([-1, 3] * 20, [1] * 40), "mean") is None
+    assert Baseline.of_control(counts("50/1000 90/1000"), KINDS["conversion"]) == Baseline(0.05)
+    assert Baseline.of_control(counts("3/1000 90/1000"), KINDS["conversion"]) is None
+    assert Baseline.of_control(values([-1, 3] * 20, [1] * 40), KINDS["mean"]) is None
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def assert_same_results(project, rebuilt):
 def tally(project):
     """All that the doubts rest on, which these stories are too small to raise."""
     with duckdb.connect(layout.experiment_file(project.folder, "e"), read_only=True) as con:
-        return con.execute(f"{summed('tally')} order by all").fetchall()
+        return con.execute(f"from {summed('tally')} order by all").fetchall()
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
