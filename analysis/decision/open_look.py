@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from liftwatch.analysis.decision.doubts import DoubtName
+
 Row = Mapping[str, Any]
 
 AlertKind = Literal[
     "ship", "keep_control", "tie", "hold", "inconclusive", "invalid", "harm", "stale", "retracted"
 ]
-DoubtName = Literal["feed", "harm", "split", "lopsided", "unmatched", "impossible", "ambiguous"]
 
 
 DECISIONS = ("ship", "keep_control", "tie")

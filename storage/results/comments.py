@@ -2,7 +2,8 @@
 
 from typing import get_args
 
-from liftwatch.analysis.decision.open_look import AlertKind, DoubtName
+from liftwatch.analysis.decision.doubts import DoubtName
+from liftwatch.analysis.decision.open_look import AlertKind
 
 VIEWS = {
     "looks": "One row per experiment and look, with its verdict.",

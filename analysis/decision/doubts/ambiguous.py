@@ -34,3 +34,6 @@ def stray_files(facts: Facts) -> Iterator[Finding]:
     for metric, source in facts.sources.items():
         for count in facts.tally.get(("stray_file", None, source), ()):
             yield Finding(count.label or "", "", metric, source)
+
+
+CHECKS = [sum_or_average, running_totals, stray_files]

@@ -59,6 +59,8 @@ class Finding:
     remedy: str
     metric: str | None = None
     source: str | None = None
+    on_any_metric: bool = False
+    """Whether it holds a decision even if `metric` does not decide. If not, it is then a note."""
 
 
 @dataclass(frozen=True)

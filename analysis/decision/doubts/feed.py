@@ -127,3 +127,13 @@ def _when(facts: Facts, spell: slice) -> str:
         if spell.stop == len(facts.hours)
         else f"from about {first} to {last}"
     )
+
+
+CHECKS = [
+    refused_files,
+    no_files,
+    lost_columns,
+    stopped_outcomes,
+    stopped_exposures,
+    stopped_in_one_arm,
+]

@@ -18,4 +18,8 @@ def other_metrics(facts: Facts) -> Iterator[Finding]:
                 f"Weigh that against {design.primary}. To allow it, give {metric} a `guardrail`, "
                 "or set guardrail = false.",
                 metric,
+                on_any_metric=True,
             )
+
+
+CHECKS = [other_metrics]

@@ -59,3 +59,6 @@ def mixed_currencies(facts: Facts) -> Iterator[Finding]:
                 metric,
                 facts.sources[metric],
             )
+
+
+CHECKS = [false_totals, all_converted, mixed_currencies]

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.decision.doubts.chance import p_of_equal_rates
-from liftwatch.analysis.decision.doubts.correction import would_matter
 from liftwatch.analysis.decision.doubts.facts import Fact, Facts, Finding
+from liftwatch.analysis.decision.doubts.weighing import p_of_equal_rates, would_matter
 from liftwatch.analysis.totals import Floats
 
 _LOST: dict[Fact, tuple[str, str]] = {
@@ -79,3 +78,6 @@ def _in_each_arm(facts: Facts, units: Floats) -> str:
         f"{facts.design.arms[arm]}"
         for arm in (int(rates.argmax()), int(rates.argmin()))
     )
+
+
+CHECKS = [before_exposure, lost_rows, broken_rows]

@@ -1,38 +1,14 @@
 """Runs every check over the open look, and holds a decision that one of them doubts."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from typing import get_args
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.decision.doubts import (
-    ambiguous,
-    feed,
-    harm,
-    impossible,
-    lopsided,
-    split,
-    unmatched,
-)
+from liftwatch.analysis.decision.doubts import DoubtName
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
-from liftwatch.analysis.decision.open_look import DECISIONS, Doubt, DoubtName
-
-CHECKS: Mapping[DoubtName, Sequence[Callable[[Facts], Iterable[Finding]]]] = {
-    "feed": (
-        feed.refused_files,
-        feed.no_files,
-        feed.lost_columns,
-        feed.stopped_outcomes,
-        feed.stopped_exposures,
-        feed.stopped_in_one_arm,
-    ),
-    "impossible": (impossible.false_totals, impossible.all_converted, impossible.mixed_currencies),
-    "ambiguous": (ambiguous.sum_or_average, ambiguous.running_totals, ambiguous.stray_files),
-    "split": (split.changed_split,),
-    "unmatched": (unmatched.near_matches, unmatched.kinds_of_id),
-    "lopsided": (lopsided.before_exposure, lopsided.lost_rows, lopsided.broken_rows),
-    "harm": (harm.other_metrics,),
-}
-"""Faults in the data come first, as they may explain the rest."""
+from liftwatch.analysis.decision.open_look import DECISIONS, Doubt
 
 
 @dataclass(frozen=True)
@@ -47,11 +23,11 @@ class Review:
 def review(facts: Facts) -> Review:
     doubts: dict[str, Doubt] = {}
     notes: dict[str, Doubt] = {}
-    for name, checks in CHECKS.items():
-        for finding in (finding for check in checks for finding in check(facts)):
+    for name in get_args(DoubtName):
+        for finding in _findings(name, facts):
             text = f"{finding.what} {finding.remedy}".strip()
             doubt = Doubt(name, finding.metric, finding.source, name in facts.design.accepted, text)
-            matters = name == "harm" or finding.metric in (None, *facts.design.deciding)
+            matters = finding.on_any_metric or finding.metric in (None, *facts.design.deciding)
             (doubts if matters else notes).setdefault(text, doubt)  # metrics share their sources
     holding = [doubt.text for doubt in doubts.values() if not doubt.accepted]
     is_held = holding and facts.look.look["verdict"] in DECISIONS
@@ -60,6 +36,11 @@ def review(facts: Facts) -> Review:
         [note for text, note in notes.items() if text not in doubts],
         " ".join([f"Do not act yet. {_favoured(facts)}", *holding]) if is_held else None,
     )
+
+
+def _findings(name: DoubtName, facts: Facts) -> Iterator[Finding]:
+    for check in import_module(f"{__package__}.{name}").CHECKS:
+        yield from check(facts)
 
 
 def _favoured(facts: Facts) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc
 
-from liftwatch.analysis.decision.doubts.chance import log_ratio
+from liftwatch.analysis.decision.doubts.weighing import log_ratio
 from liftwatch.analysis.totals import Floats
 
 Flags = NDArray[np.bool_]

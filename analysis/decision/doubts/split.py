@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.decision.doubts.chance import log_ratio
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
+from liftwatch.analysis.decision.doubts.weighing import log_ratio
 from liftwatch.analysis.totals import Floats
 
 _BY_CHANCE = 2e-5
@@ -69,3 +69,6 @@ def _planned(units: Floats) -> list[float]:
         if (np.abs(rounded - shares) <= 3 * error).all() and np.isclose(rounded.sum(), 100):
             break
     return [int(x) if x.is_integer() else x for x in rounded.round(1).tolist()]
+
+
+CHECKS = [changed_split]

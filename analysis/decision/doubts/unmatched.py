@@ -6,10 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.decision.doubts.chance import p_of_equal_rates
-from liftwatch.analysis.decision.doubts.correction import would_matter
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
 from liftwatch.analysis.decision.doubts.split import changes_of_split
+from liftwatch.analysis.decision.doubts.weighing import p_of_equal_rates, would_matter
 from liftwatch.analysis.totals import Floats
 
 _KINDS_TRIED = 8
@@ -66,3 +65,6 @@ def _gap_within_arms(facts: Facts, metric: str, kind: str, units: Floats) -> flo
     surplus = (facts.by_arm("id_kind", metric, kind) - units * rates).sum()
     is_clear = surplus**2 > 9 * (weights * rates * (1 - rates)).sum() > 0
     return float(surplus / weights.sum()) if is_clear else 0
+
+
+CHECKS = [near_matches, kinds_of_id]

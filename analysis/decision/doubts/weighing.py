@@ -1,6 +1,7 @@
-"""Whether a fault is large enough to matter: the rule is asked again, with the fault undone."""
+"""Whether a fault is beyond chance, and whether it is large enough to matter."""
 
 import numpy as np
+from scipy.special import chdtrc, xlogy
 
 from liftwatch.analysis.decision.doubts.facts import Facts
 from liftwatch.analysis.decision.verdicts import DECISIONS, judge
@@ -8,6 +9,25 @@ from liftwatch.analysis.totals import Floats, Totals
 
 _NOTICEABLE = 0.25
 """A shift of fewer standard errors overturns only what the next few units could."""
+
+
+def log_ratio(one: Floats, other: Floats) -> Floats:
+    """The log likelihood ratio of "each has its own shares" to "both have the same".
+
+    Both hold counts by arm in their last axis. Twice this is the G statistic.
+    """
+
+    def fit(counts: Floats) -> Floats:
+        total = counts.sum(-1)
+        return np.asarray(xlogy(counts, counts).sum(-1) - xlogy(total, total))
+
+    return fit(one) + fit(other) - fit(one + other)
+
+
+def p_of_equal_rates(some: Floats, units: Floats) -> float:
+    """Of the G-test that `some` are the same share of `units` in every arm."""
+    statistic = 2 * log_ratio(some, np.maximum(units - some, 0))
+    return float(chdtrc(len(units) - 1, max(float(statistic), 0)))
 
 
 def would_matter(facts: Facts, metric: str, converters: Floats) -> bool:
