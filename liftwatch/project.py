@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.flows import manage
 from liftwatch.flows.launch import launch
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     import altair as alt
     import polars as pl
 
+    from liftwatch.analysis.design import Design
     from liftwatch.analysis.totals import Enrolment, Totals
     from liftwatch.report.specs import Axis, Kind
 
@@ -115,14 +115,7 @@ class Project:
         """Removes the what-if `EXPERIMENT@NAME`."""
         manage.forget(self.folder, what_if)
 
-    def concluded(self) -> list[str]:
-        with open_results(self.folder) as results:
-            found = results.rows(
-                "select experiment from experiments where concluded_at is not null"
-            )
-        return [row["experiment"] for row in found]
-
-    def design(self, experiment: str) -> Design:
+    def design(self, experiment: str) -> "Design":
         """The arms, models and rule that the published looks were made with."""
         from liftwatch.storage.results.totals import published_definition
 

@@ -1,22 +1,32 @@
 """Priors on the effect. Every family is a weighted set of normal scales.
 
+A family is a function, whose parameters are its keys in the project file.
 No numpy here: every command reads the project file, and most never estimate anything.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from inspect import signature
-from numbers import Real
-from typing import Any, TypeGuard
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from liftwatch.analysis.errors import UsageError, nearest
 
 MIN_SD, MAX_SD = 1e-6, 10.0
 MAX_SCALES = 100
 MIN_BETA, MAX_BETA = 0.01, 1e6
+BETAS = {"uniform": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
 # Heavy tails are cut here: a standard deviation of 3 already expects twentyfold effects.
 _WIDEST_OF_GRID = 3.0
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False, le=1e300)]
+Size = Annotated[Number, Field(gt=0)]
+Share = Annotated[Size, Field(lt=1)]
+Shape = Annotated[Number, Field(ge=MIN_BETA, le=MAX_BETA)]
+_SCALES = Field(min_length=1, max_length=MAX_SCALES)
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,11 @@ def default() -> Prior:
     return DEFAULT_PRIOR
 
 
-def normal(sd: float = 0.1) -> Prior:
+def normal(sd: Size = 0.1) -> Prior:
     return Prior((sd,), (1.0,))
 
 
-def student_t(scale: float = 0.05, df: float = 3.0) -> Prior:
+def student_t(scale: Size = 0.05, df: Size = 3.0) -> Prior:
     """A normal whose variance is scale² · df / χ²(df)."""
     return _grid(
         scale,
@@ -60,24 +70,23 @@ def student_t(scale: float = 0.05, df: float = 3.0) -> Prior:
     )
 
 
-def horseshoe(scale: float = 0.02) -> Prior:
+def horseshoe(scale: Size = 0.02) -> Prior:
     """A normal whose standard deviation is half-Cauchy with this scale."""
     return _grid(scale, lambda u: 1 / math.cosh(u), step=0.7)
 
 
-def spike_slab(spike_sd: float = 0.003, slab_sd: float = 0.2, slab_weight: float = 0.2) -> Prior:
-    if slab_weight >= 1:
-        raise UsageError(f"prior: slab_weight must be below 1, not {slab_weight:g}.")
+def spike_slab(spike_sd: Size = 0.003, slab_sd: Size = 0.2, slab_weight: Share = 0.2) -> Prior:
     return Prior((spike_sd, slab_sd), (1 - slab_weight, slab_weight))
 
 
-def mixture(sd: Sequence[float], weights: Sequence[float]) -> Prior:
+def mixture(
+    sd: Annotated[list[Size], _SCALES],
+    weights: Annotated[list[Annotated[Number, Field(ge=0)]], _SCALES],
+) -> Prior:
     if len(sd) != len(weights):
-        raise UsageError(f"prior: sd has {len(sd)} values and weights has {len(weights)}.")
+        raise UsageError(f"sd has {len(sd)} values and weights has {len(weights)}.")
     if not any(weights):
-        raise UsageError("prior: at least one of weights must be above 0.")
-    if not all(sd):
-        raise UsageError("prior: every sd must be above 0. For a spike, write 0.001.")
+        raise UsageError("at least one of weights must be above 0.")
     kept = [(scale, weight) for scale, weight in zip(sd, weights, strict=True) if weight]
     total = math.fsum(weights)
     return Prior(tuple(scale for scale, _ in kept), tuple(weight / total for _, weight in kept))
@@ -95,14 +104,21 @@ def prior_from_table(table: Mapping[str, object] | None) -> Prior:
         return DEFAULT_PRIOR
     if not isinstance(table, Mapping):
         raise UsageError('prior must be a table, such as { family = "normal", sd = 0.1 }.')
-    name = str(table.get("family", _implied_family(table)))
+    implied = "mixture" if "weights" in table else "normal" if "sd" in table else "default"
+    name = str(table.get("family", implied))
     if name not in FAMILIES:
         raise UsageError(f'prior: there is no family "{name}". {nearest(name, FAMILIES)}')
-    settings = _settings(name, table)
-    if "within" in table or "share" in table:
-        prior = _in_plain_terms(name, settings, table)
-    else:
-        prior = FAMILIES[name](**settings)
+    own = signature(FAMILIES[name]).parameters
+    valid = [*own, "family", "within", "share"]
+    if unknown := [str(key) for key in table if key not in valid]:
+        raise UsageError(
+            f'prior: the {name} family has no key "{unknown[0]}". {nearest(unknown[0], valid)} '
+            f"Its keys are {', '.join(valid)}."
+        )
+    settings = {key: table[key] for key in own if key in table}
+    prior = _call(FAMILIES[name], settings)
+    if width := {key: table[key] for key in ("within", "share") if key in table}:
+        prior = _call(_sized, {"name": name, "settings": settings, **width})
     if min(prior.sd) < MIN_SD or max(prior.sd) > MAX_SD:
         raise UsageError(
             f"prior: every sd must be from {MIN_SD:g} to {MAX_SD:g}, and these run from "
@@ -113,64 +129,53 @@ def prior_from_table(table: Mapping[str, object] | None) -> Prior:
 
 def beta_from_setting(setting: object) -> tuple[float, float]:
     """The Beta(a, b) that a `conjugate_prior` setting names."""
-    named = {"uniform": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
-    match setting:
-        case None:
-            return named["uniform"]
-        case str() if setting in named:
-            return named[setting]
-        case str():
-            raise UsageError(f'conjugate_prior: there is no "{setting}". {nearest(setting, named)}')
-        case [a, b] if (
-            _is_number(a) and _is_number(b) and MIN_BETA <= min(a, b) <= max(a, b) <= MAX_BETA
-        ):
-            return float(a), float(b)
-    raise UsageError(
-        'conjugate_prior must be "uniform", "jeffreys" or [a, b], with both from '
-        f"{MIN_BETA} to {MAX_BETA:,.0f}, not {setting!r}."
-    )
+    if setting is None or isinstance(setting, str):
+        if (name := "uniform" if setting is None else setting) not in BETAS:
+            raise UsageError(f'conjugate_prior: there is no "{name}". {nearest(name, BETAS)}')
+        return BETAS[name]
+    try:
+        a, b = _validator(tuple[Shape, Shape]).validate_python(setting)
+    except ValidationError:
+        raise UsageError(
+            'conjugate_prior must be "uniform", "jeffreys" or [a, b], with both from '
+            f"{MIN_BETA} to {MAX_BETA:,.0f}, not {setting!r}."
+        ) from None
+    return a, b
 
 
-def _implied_family(table: Mapping[str, object]) -> str:
-    return "mixture" if "weights" in table else "normal" if "sd" in table else "default"
+_validator: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def _settings(name: str, table: Mapping[str, object]) -> dict[str, Any]:
-    """The family's own keys of `table`, checked."""
-    parameters = signature(FAMILIES[name]).parameters
-    valid = [*parameters, "family", "within", "share"]
-    for key in table:
-        if key not in valid:
-            raise UsageError(
-                f'prior: the {name} family has no key "{key}". {nearest(str(key), valid)} '
-                f"Its keys are {', '.join(valid)}."
-            )
-    for key, parameter in parameters.items():
-        if parameter.default is parameter.empty and key not in table:
-            raise UsageError(f'prior: the {name} family needs the key "{key}".')
-    read = _numbers if name == "mixture" else _positive
-    return {key: read(key, table[key]) for key in parameters if key in table}
+def _call(function: Callable[..., Prior], keys: dict[str, Any]) -> Prior:
+    """pydantic checks `keys` against the function's annotations, and then calls it."""
+    try:
+        prior: Prior = _validator(function).validate_python(keys)
+    except UsageError as error:
+        raise UsageError(f"prior: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key, wanted = (
+            first["loc"][0],
+            first["msg"].partition(" ")[2].partition(" after validation")[0],
+        )
+        if first["type"] == "missing_argument":
+            raise UsageError(f'prior: it needs the key "{key}" too.') from None
+        hint = " Write a fraction: 0.1 is 10%." * (first["type"] == "less_than")
+        raise UsageError(f"prior: {key} {wanted}; it has {first['input']!r}.{hint}") from None
+    return prior
 
 
-def _in_plain_terms(name: str, settings: dict[str, Any], table: Mapping[str, object]) -> Prior:
+def _sized(
+    name: str, settings: dict[str, Any], within: Annotated[Size, Field(lt=5)], share: Share = 0.95
+) -> Prior:
     """The family, sized so that `share` of ratios lie between 1/(1 + within) and 1 + within."""
-    if "within" not in table:
-        raise UsageError('prior: "share" needs "within", as in { within = 0.1, share = 0.95 }.')
-    within = _positive("within", table["within"])
-    if within >= 5:
-        raise UsageError(f"prior: within is a fraction below 5 (0.1 is ±10%), not {within:g}.")
-    size = math.log1p(within)
-    share = _positive("share", table.get("share", 0.95))
-    if share >= 1:
-        raise UsageError(f"prior: share must be below 1 (0.95 is 95%), not {share:g}.")
-    for key in ("scale", "sd"):
-        if key in settings and name != "mixture":
-            raise UsageError(f'prior: "within" and "{key}" both set its width. Keep one.')
-    family = FAMILIES[name]
+    family, size = FAMILIES[name], math.log1p(within)
+    if family is not mixture and (both := settings.keys() & {"scale", "sd"}):
+        raise UsageError(f'"within" and "{both.pop()}" both set its width. Keep one.')
     if "scale" in signature(family).parameters:  # a grid's cut stays put as its scale moves
         scale = _solve(lambda s: family(s, **settings).within(share), size, size / 1e4, size * 100)
         settings = {**settings, "scale": scale}
-    prior = family(**settings)
+    prior: Prior = _validator(family).validate_python(settings)
     return prior.scaled(size / prior.within(share))
 
 
@@ -195,23 +200,3 @@ def _solve(rising: Callable[[float], float], target: float, low: float, high: fl
         middle = math.sqrt(low * high)
         low, high = (middle, high) if rising(middle) < target else (low, middle)
     return high
-
-
-def _is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < 1e300
-
-
-def _positive(key: str, value: Any) -> float:
-    if not _is_number(value) or value <= 0:
-        raise UsageError(f"prior: {key} must be a number above 0, not {value!r}.")
-    return float(value)
-
-
-def _numbers(key: str, values: object) -> list[float]:
-    listed = list(values) if isinstance(values, Iterable) else []
-    if not 0 < len(listed) <= MAX_SCALES or not all(_is_number(v) and v >= 0 for v in listed):
-        raise UsageError(
-            f"prior: {key} must be a list of 1 to {MAX_SCALES} numbers, none negative, "
-            f"not {values!r}."
-        )
-    return [float(value) for value in listed]

@@ -85,7 +85,7 @@ def fit_prior(likelihood: Floats) -> Prior:
     """With weights in thousandths, so that what is printed is what was fitted."""
     thousandths = np.rint(1000 * fit_weights(likelihood))
     thousandths[thousandths.argmax()] += 1000 - thousandths.sum()
-    return mixture(SCALES, thousandths.tolist())
+    return mixture(list(SCALES), thousandths.tolist())
 
 
 def fit_weights(likelihood: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Experiments with a known truth, drawn look by look as totals."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +74,8 @@ class Setting:
     units_a_day: float | None = None
     """Without it there is no calendar, and so no `min_duration`."""
     runs: int = 2000
+    notes: Sequence[str] = ()
+    """Where it departs from the real experiment."""
 
     def __post_init__(self) -> None:
         arms, units = len(self.design.arms), self.looks * self.look_every

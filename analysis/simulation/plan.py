@@ -14,6 +14,7 @@ from liftwatch.analysis import wording
 from liftwatch.analysis.decision.verdicts import DECISIONS, Flags, Verdict
 from liftwatch.analysis.design import Rule
 from liftwatch.analysis.errors import UsageError
+from liftwatch.analysis.estimates.naive import direction
 from liftwatch.analysis.simulation.draws import (
     Block,
     Setting,
@@ -36,6 +37,7 @@ Report = Callable[[float], None]
 
 CHANCES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 0.999, 0.9999)
 CONFIDENCE = 0.95
+DEFAULT_LIFT = 0.10
 
 
 class Measured(NamedTuple):
@@ -69,6 +71,10 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Plan:
+    setting: Setting
+    lift: float
+    false_ships: float | None
+    seed: int
     scenarios: dict[str, dict[str, Outcome]]
     """By scenario (`aa`, `lift`, `prior`), then by rule."""
     tuned: Rule | None
@@ -76,13 +82,14 @@ class Plan:
 
 def make_plan(
     setting: Setting,
-    lift: float,
+    lift: float | None = None,
     false_ships: float | None = None,
     seed: int = 0,
     report: Report = lambda share: None,
 ) -> Plan:
     """With `false_ships`, a rule is tuned to that rate, then measured on fresh draws."""
     design = setting.design
+    lift = _default_lift(setting) if lift is None else lift
     *streams, for_truth, for_tuning = np.random.default_rng(seed).spawn(5)
     truths = {
         "aa": means_with_lift(setting, 0),
@@ -103,7 +110,7 @@ def make_plan(
         name: measure(setting, means, judges, random, next(reports))
         for (name, means), random in zip(truths.items(), streams, strict=True)
     }
-    return Plan(scenarios, rules.get("tuned"))
+    return Plan(setting, lift, false_ships, seed, scenarios, rules.get("tuned"))
 
 
 def measure(
@@ -139,6 +146,13 @@ def tune(setting: Setting, false_ships: float, random: Generator, report: Report
     return list(rules.values())[-int(np.logical_and.accumulate(holds[::-1]).sum())]
 
 
+def _default_lift(setting: Setting) -> float:
+    """For the better, and at most halfway to the highest possible mean."""
+    model = setting.design.models[setting.design.primary]
+    room = model.kind.ceiling / setting.baselines[setting.design.primary].rate - 1
+    return -DEFAULT_LIFT if model.better == "lower" else min(DEFAULT_LIFT, room / 2)
+
+
 def _part(report: Report, done: int, parts: int) -> Report:
     return lambda share: report((done + share) / parts)
 
@@ -153,7 +167,7 @@ def _reported(
 
 def _outcome(setting: Setting, means: Floats, endings: Endings) -> Outcome:
     design = setting.design
-    sign = 1 if design.models[design.primary].better == "higher" else -1
+    sign = direction(design.models[design.primary])
     gains = sign * (means / means[:, :1] - 1)
     shipped = endings.verdict == Verdict.SHIP
     gain = gains[np.arange(setting.runs), np.where(shipped, endings.arm, 0)]

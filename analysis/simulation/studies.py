@@ -12,12 +12,11 @@ from liftwatch.analysis.estimates.classical import PValues, fisher_test, z_test
 from liftwatch.analysis.estimates.naive import Naive, estimate_naive
 from liftwatch.analysis.estimates.posterior import Posterior, estimate_conjugate, estimate_shrunk
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.simulation.stopping import SIGNIFICANT
 from liftwatch.analysis.totals import Floats, Totals
 
 PRIORS = {"shrunk, sd 0.1": normal(0.1), "shrunk, default": DEFAULT_PRIOR}
 NAIVE = "naive"
-SIGNIFICANT = 0.025
-"""The one-sided p-value under which a two-sided 5% test names a winner."""
 
 CURSE_RATES = (0.010, 0.011)
 CURSE_DIFF = CURSE_RATES[1] - CURSE_RATES[0]

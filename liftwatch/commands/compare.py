@@ -3,24 +3,34 @@
 import json
 import re
 from string import ascii_uppercase
-from typing import get_args
+from typing import Any
 
 import click
 
-from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Model
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.metrics.kind import Better
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, beta_from_setting
-from liftwatch.commands._options import json_option, prior_option
+from liftwatch.commands._options import json_option, prior_option, share
 
 _COUNT = r"\s*([0-9]{1,3}(?:[,_][0-9]{3}){1,6}|[0-9]{1,21}|[0-9]{1,3}[eE][0-9]{1,2})\s*"
 _ARM = re.compile(rf"(?:(.+)=)?{_COUNT}/{_COUNT}")
+
+
+def _beta(text: str) -> tuple[float, float]:
+    from liftwatch.analysis.priors.families import beta_from_setting
+
+    if text.isalpha():
+        return beta_from_setting(text.lower())
+    try:
+        setting = [float(part) for part in text.strip("[]() ").split(",")]
+    except ValueError:
+        raise UsageError("write uniform, jeffreys or two numbers such as 2,40.") from None
+    return beta_from_setting(setting)
 
 
 @click.command()
 @click.argument("arms", nargs=-1, required=True, metavar="CONVERTERS/UNITS...")
 @click.option(
     "--margin",
+    type=share(0),
     default="5%",
     show_default=True,
     help="Also give each treatment's chance of being no more than this much worse.",
@@ -28,6 +38,7 @@ _ARM = re.compile(rf"(?:(.+)=)?{_COUNT}/{_COUNT}")
 @prior_option
 @click.option(
     "--conjugate-prior",
+    type=_beta,
     default="uniform",
     show_default=True,
     metavar="BETA",
@@ -35,20 +46,13 @@ _ARM = re.compile(rf"(?:(.+)=)?{_COUNT}/{_COUNT}")
 )
 @click.option(
     "--better",
-    type=click.Choice(get_args(Better)),
+    type=click.Choice(["higher", "lower"]),
     default="higher",
     show_default=True,
     help="Which direction is good.",
 )
 @json_option
-def compare(
-    arms: tuple[str, ...],
-    margin: str,
-    prior: Prior | None,
-    conjugate_prior: str,
-    better: Better,
-    as_json: bool,
-) -> None:
+def compare(arms: tuple[str, ...], margin: float, as_json: bool, **model: Any) -> None:
     """Compare conversion counts, with no project.
 
     Give each arm as converters/units, the control first. Shows the shrunk, conjugate and
@@ -60,16 +64,20 @@ def compare(
       liftwatch compare old=50/10000 red=70/10000 blue=62/10000 --margin 2%
       liftwatch compare 130/4000 98/4000 --better lower --prior 'sd = 0.1' --json
     """
-    from liftwatch.studies.comparison import Comparison
+    from liftwatch.analysis.comparison import Comparison
+    from liftwatch.analysis.design import Model
+    from liftwatch.commands._compare_text import as_text, split_warning
 
-    model = Model("conversion", prior or DEFAULT_PRIOR, _read_beta(conjugate_prior), better)
-    comparison = Comparison.of(_read_arms(arms), model, _read_margin(margin))
-    click.echo(json.dumps(comparison.rows(), indent=2) if as_json else comparison.text())
-    if warning := comparison.split_warning():
-        click.echo(f"\nWarning: {warning}", err=True)
+    given = {key: value for key, value in model.items() if value}
+    comparison = Comparison(_read_arms(arms), Model("conversion", **given), margin)
+    click.echo(json.dumps(comparison.rows(), indent=2) if as_json else as_text(comparison))
+    if not comparison.fits_an_equal_split:
+        click.echo(f"\nWarning: {split_warning(comparison)}", err=True)
 
 
 def _read_arms(texts: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS
+
     if not 2 <= len(texts) <= MAX_ARMS:
         raise UsageError(
             f"give 2 to {MAX_ARMS} arms, the control first, as in: "
@@ -93,25 +101,3 @@ def _read_arms(texts: tuple[str, ...]) -> dict[str, tuple[float, float]]:
             raise UsageError(f"two arms are called {name!r}. Give each a name of its own.")
         arms[name] = converters, units
     return arms
-
-
-def _read_margin(text: str) -> float:
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", text)
-    if not match or (margin := float(match[1]) / (100 if match[2] else 1)) >= 1:
-        raise UsageError(
-            f"--margin is a share of the control's rate, from 0 to under 100%, not {text!r}. "
-            "Write 5% or 0.05."
-        )
-    return margin
-
-
-def _read_beta(text: str) -> tuple[float, float]:
-    if text.isalpha():
-        return beta_from_setting(text.lower())
-    try:
-        setting = [float(part) for part in text.strip("[]() ").split(",")]
-    except ValueError:
-        raise UsageError(
-            f"--conjugate-prior is uniform, jeffreys or two numbers such as 2,40, not {text!r}."
-        ) from None
-    return beta_from_setting(setting)

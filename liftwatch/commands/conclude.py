@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+import liftwatch
 from liftwatch.commands._options import project_option
 from liftwatch.terminal import plain
 
@@ -19,7 +20,5 @@ def conclude(experiment: str, undo: bool, folder: Path) -> None:
     Example:
       liftwatch conclude checkout
     """
-    from liftwatch.project import Project
-
-    Project(folder).conclude(experiment, undo=undo)
+    liftwatch.Project(folder).conclude(experiment, undo=undo)
     click.echo(plain(f"{experiment} is {'open again' if undo else 'concluded'}."))

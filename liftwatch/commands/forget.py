@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+import liftwatch
 from liftwatch.commands._options import project_option
 from liftwatch.terminal import plain
 
@@ -16,7 +17,5 @@ def forget(what_if: str, folder: Path) -> None:
     Example:
       liftwatch forget checkout@strict
     """
-    from liftwatch.project import Project
-
-    Project(folder).forget(what_if)
+    liftwatch.Project(folder).forget(what_if)
     click.echo(plain(f"{what_if} is removed."))

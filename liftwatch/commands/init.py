@@ -37,7 +37,7 @@ def init(files: tuple[str, ...], folder: Path) -> None:
         drafted = draft(folder, files, profiles)
     folder.mkdir(parents=True, exist_ok=True)
     with target.open("x", encoding="utf-8") as out:
-        out.write("\n".join(drafted.lines) + "\n")
+        out.write(drafted.document.as_string())
 
     click.echo(f"Wrote {target}.")
     for heading, items in (("Guessed:", drafted.guessed), ("Check that:", drafted.to_check)):

@@ -2,24 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from liftwatch.analysis.errors import LiftwatchError, UsageError
+from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.commands._options import json_option, project_option
 from liftwatch.terminal import progress
 
-if TYPE_CHECKING:
-    from liftwatch.analysis.priors.past import PastExperiment
 
-
-def _known(_ctx: click.Context, _param: click.Parameter, encoding: str | None) -> str | None:
+def _encoding(name: str) -> str:
     try:
-        "a".encode(encoding or "utf-8")
+        "a".encode(name)
     except LookupError:
         raise click.BadParameter("name a text encoding, such as cp1251 or utf-16-le.") from None
-    return encoding
+    return name
 
 
 @click.group()
@@ -39,7 +35,7 @@ def prior() -> None:
 )
 @click.option("--sheet", help="The catalogue's worksheet, if several have the columns.")
 @click.option(
-    "--encoding", callback=_known, help="The catalogue's text encoding, if it is a rare one."
+    "--encoding", type=_encoding, help="The catalogue's text encoding, if it is a rare one."
 )
 @project_option
 @json_option
@@ -59,41 +55,23 @@ def learn(
       liftwatch prior learn past.csv
       liftwatch prior learn past.xlsx --json
     """
-    from liftwatch import prior_text
     from liftwatch.analysis.priors import learning
     from liftwatch.analysis.priors.past import screen
+    from liftwatch.commands import _prior_text
     from liftwatch.storage.inspection.catalogue import read_catalogue
+    from liftwatch.storage.results.concluded import read_concluded
 
-    experiments = read_catalogue(catalogue, sheet, encoding) if catalogue else _concluded(folder)
-    screening = screen(experiments)
-    remarks = prior_text.remarks(screening)
+    with progress("Reading experiments"):
+        past = read_catalogue(catalogue, sheet, encoding) if catalogue else read_concluded(folder)
+    screening = screen(past)
+    remarks = _prior_text.remarks(screening)
     if not screening.kept:
         raise LiftwatchError("\n".join(["no experiment is fit to learn from.", *remarks]))
     with progress("Weighing experiments") as report:
         learned = learning.learn(screening.kept, report)
     if as_json:
-        click.echo(json.dumps(prior_text.prior_table(learned.prior)))
+        click.echo(json.dumps(_prior_text.prior_table(learned.prior)))
         for remark in remarks:
             click.echo(remark, err=True)
     else:
-        click.echo(prior_text.account(learned, screening))
-
-
-def _concluded(folder: Path) -> "list[PastExperiment]":
-    from liftwatch.analysis.priors.past import PastExperiment
-    from liftwatch.project import Project
-
-    project = Project(folder)
-    if not (names := project.concluded()):
-        raise UsageError(
-            "this project has no concluded experiment to learn from. Mark those that are over "
-            "with `liftwatch conclude`, or give a file: liftwatch prior learn past.csv"
-        )
-    experiments = []
-    with progress("Reading experiments") as report:
-        for name in names:
-            design, (enrolment, totals) = project.design(name), project.stored_looks(name)
-            primary = totals[design.primary]
-            experiments.append(PastExperiment.from_looks(name, design, enrolment, primary))
-            report(len(experiments), len(names))
-    return experiments
+        click.echo(_prior_text.account(learned, screening))

@@ -4,10 +4,8 @@ from typing import Any
 import click
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.commands._options import project_option
+from liftwatch.commands._options import IMAGES, output_file, project_option, save_picture
 from liftwatch.terminal import plain, progress
-
-_PAGES, _IMAGES = (".html", ".htm"), (".png", ".svg", ".pdf")
 
 
 @click.command()
@@ -15,7 +13,7 @@ _PAGES, _IMAGES = (".html", ".htm"), (".png", ".svg", ".pdf")
 @click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=output_file(".html", ".htm", *IMAGES),
     default="liftwatch-report.html",
     metavar="FILE",
     help="The report (default: liftwatch-report.html), or one chart as .png, .svg or .pdf.",
@@ -40,26 +38,20 @@ def report(experiment: str | None, output: Path, folder: Path, **options: Any) -
       liftwatch report checkout --output checkout.html
       liftwatch report checkout --output lift.png --metric revenue --by date
     """
-    suffix = output.suffix.lower()
     options = {name: value for name, value in options.items() if value}
-    if suffix not in (*_PAGES, *_IMAGES):
-        raise UsageError(f"--output must end in .html, .png, .svg or .pdf, not {output.name!r}.")
-    if not output.parent.is_dir():
-        raise UsageError(f"--output: there is no folder {output.parent}. Make it first.")
-    if options and suffix in _PAGES:
+    is_page = output.suffix.lower() not in IMAGES
+    if options and is_page:
         raise UsageError(
             "--chart, --metric, --arm, --by and --conjugate choose one chart, so give an --output "
             "that ends in .png, .svg or .pdf. The HTML report has controls for them all."
         )
     with progress("Drawing"):
-        if suffix in _PAGES:
+        if is_page:
             from liftwatch.report.page import write_page
 
             write_page(folder, experiment, output)
         else:
             from liftwatch.report.charts import chart
 
-            drawn = chart(folder, experiment, **options)
-            form: Any = suffix.removeprefix(".")
-            drawn.save(output, format=form, scale_factor=2 if suffix == ".png" else 1)
+            save_picture(chart(folder, experiment, **options), output)
     click.echo(plain(f"Wrote {output}"))

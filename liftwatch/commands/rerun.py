@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import liftwatch
 from liftwatch.commands._options import project_option
 from liftwatch.commands._outcome import finish
 
@@ -24,9 +25,7 @@ def rerun(experiment: str, changes: tuple[str, ...], name: str | None, folder: P
       liftwatch rerun checkout --set rule.max_risk=0.001 --as strict
       liftwatch rerun checkout --set 'prior={family="normal", sd=0.1}' --as wide
     """
-    from liftwatch.project import Project
-
-    finish(Project(folder).rerun(experiment, set=dict(map(_setting, changes)), name=name))
+    finish(liftwatch.Project(folder).rerun(experiment, set=dict(map(_setting, changes)), name=name))
 
 
 def _setting(change: str) -> tuple[str, Any]:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+import liftwatch
 from liftwatch.commands._options import project_option
 from liftwatch.commands._outcome import finish
 
@@ -17,6 +18,4 @@ def run(experiments: tuple[str, ...], folder: Path) -> None:
       liftwatch run
       liftwatch run checkout --project experiments/
     """
-    from liftwatch.project import Project
-
-    finish(Project(folder).run(*experiments))
+    finish(liftwatch.Project(folder).run(*experiments))

@@ -1,12 +1,12 @@
 """`liftwatch study`: the figures of the two articles, from liftwatch's own estimates."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.analysis.priors.families import Prior
-from liftwatch.commands._options import prior_option
+from liftwatch.commands._options import IMAGES, output_file, prior_option, save_picture
 from liftwatch.terminal import table
 
 STUDIES = {
@@ -15,21 +15,20 @@ STUDIES = {
     "rollercoaster": "naive and shrunk revenue per landing, look by look",
     "errors": "error and bias over many such experiments, and among winners",
 }
-_FORMATS = (".png", ".svg", ".pdf")
 
 
 @click.command()
-@click.argument("name", required=False, shell_complete=lambda _ctx, _param, start: _names(start))
+@click.argument("name", required=False, shell_complete=click.Choice(STUDIES).shell_complete)
 @click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=output_file(*IMAGES),
     metavar="FILE",
     help="The picture: .png, .svg or .pdf (default: NAME.png).",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another draw (default: 0).")
 @prior_option
-def study(name: str | None, output: Path | None, seed: int, prior: Prior | None) -> None:
+def study(name: str | None, output: Path | None, seed: int, prior: Any) -> None:
     """Reproduce a figure of the two articles.
 
     Prints a table and saves a picture. Without NAME, lists the studies. A --prior is shown
@@ -48,19 +47,7 @@ def study(name: str | None, output: Path | None, seed: int, prior: Prior | None)
         raise UsageError(f"there is no study {name!r}. {nearest(name, STUDIES)}")
     if prior and name == "p-values":
         raise UsageError("p-values uses the conjugate estimate, which --prior does not change.")
-    output = output or Path(f"{name}.png")
-    if output.suffix not in _FORMATS:
-        raise UsageError(f"--output must end in .png, .svg or .pdf, not {output.name!r}.")
-    if not output.parent.is_dir():
-        raise UsageError(f"--output: there is no folder {output.parent}. Make it first.")
-    _run(name, output, seed, prior)
 
-
-def _names(start: str) -> list[str]:
-    return [name for name in STUDIES if name.startswith(start)]
-
-
-def _run(name: str, output: Path, seed: int, prior: Prior | None) -> None:
     from numpy.random import default_rng
 
     from liftwatch.analysis.simulation import studies
@@ -82,5 +69,5 @@ def _run(name: str, output: Path, seed: int, prior: Prior | None) -> None:
             errors = studies.revenue_errors(rng, priors)
             text, chart = tables.errors(errors), charts.errors(errors)
     click.echo(text)
-    chart.save(output, scale_factor=2 if output.suffix == ".png" else 1)
+    save_picture(chart, output := output or Path(f"{name}.png"))
     click.echo(f"\nSaved the picture as {output}", err=True)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+import liftwatch
 from liftwatch.commands._options import project_option
 from liftwatch.commands._outcome import finish
 from liftwatch.terminal import plain
@@ -20,8 +21,6 @@ def withdraw(file: str, undo: bool, folder: Path) -> None:
     Example:
       liftwatch withdraw data/orders/staging.csv
     """
-    from liftwatch.project import Project
-
-    result = Project(folder).withdraw(file, undo=undo)
+    result = liftwatch.Project(folder).withdraw(file, undo=undo)
     click.echo(plain(f"{file} is {'let in again' if undo else 'withdrawn'}."))
     finish(result)

@@ -1,12 +1,13 @@
 """Turns the guessed roles into the tables of a project file, with a note on each doubt."""
 
 import glob
-import json
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.errors import UsageError
@@ -18,23 +19,39 @@ from liftwatch.storage.sources.listing import find_files
 
 _MOST_METRICS = 8
 _LOPSIDED = 1.25
+_COMMENT_COLUMN = 36
+_HEADING = "Drafted by `liftwatch init`. `liftwatch check` tries it on the files."
 
 
-@dataclass
 class Draft:
-    lines: list[str] = field(default_factory=list)
-    guessed: list[str] = field(default_factory=list)
-    to_check: list[str] = field(default_factory=list)
+    """The file so far, whose last table takes each new key, and what to tell the user."""
+
+    def __init__(self) -> None:
+        self.document = tomlkit.document().add(tomlkit.comment(_HEADING))
+        self.guessed: list[str] = []
+        self.to_check: list[str] = []
 
     def table(self, *path: str) -> None:
-        names = (name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name) for name in path)
-        self.lines += ["", f"[{'.'.join(names)}]"]
+        self._last: Any = self.document
+        for name in path:
+            self._last = self._last.setdefault(name, tomlkit.table())
 
     def key(self, name: str, value: object, why: str = "", *, active: bool = True) -> None:
+        """A key that is not `active` is written as a comment, for the user to turn on."""
         value = value.name if isinstance(value, Column) else value
-        if value or value is False:
-            line = f"{'' if active else '# '}{name} = {_toml(value)}"
-            self.lines.append(f"{line:<34}  # {why}" if why else line)
+        if not value and value is not False:
+            return
+        item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
+        if isinstance(value, dict):
+            item.update(value)
+        line = f"{'' if active else '# '}{name} = {item.as_string()}"
+        gap = " " * max(2, _COMMENT_COLUMN - len(line))
+        if not active:
+            self._last.add(tomlkit.comment(f"{line[2:]}{gap}# {why}"))
+            return
+        if why:
+            item.comment(why).trivia.comment_ws = gap
+        self._last[name] = item
 
 
 @dataclass(frozen=True)
@@ -53,14 +70,15 @@ def draft(folder: Path, given: Sequence[str], profiles: Sequence[Profile]) -> Dr
         )
     seen = max(exposures, key=lambda source: source.roles.profile.rows)
     outcomes = [_joined(source, seen) for source in sources if source is not seen]
-    result = Draft(["# Drafted by `liftwatch init`. `liftwatch check` tries it on the files."])
+    result = Draft()
     for source in (seen, *outcomes):
         _source(result, source, _paths(folder, given, source.roles.profile))
     joined = [source for source in outcomes if source.roles.unit]
     for name, where, units in _experiments(result, seen):
         _experiment(result, name, where, units, seen)
         _metrics(result, name, seen, joined)
-    result.lines += ["", "# [alerts.team]", '# webhook = "${TEAM_WEBHOOK}"']
+    result.document.add(tomlkit.nl()).add(tomlkit.comment("[alerts.team]"))
+    result.document.add(tomlkit.comment('webhook = "${TEAM_WEBHOOK}"'))
     return result
 
 
@@ -217,9 +235,8 @@ def _metrics(result: Draft, experiment: str, seen: _Source, outcomes: list[_Sour
     found.sort(key=lambda metric: metric[1]["type"] != "conversion")
     metrics: dict[str, Table] = {}
     for name, table in found[:_MOST_METRICS]:
-        metrics[name if name not in metrics else f"{table.get('source') or seen.name}_{name}"] = (
-            table
-        )
+        taken = name in metrics
+        metrics[f"{table.get('source') or seen.name}_{name}" if taken else name] = table
     if not metrics:
         raise UsageError(
             f"no column of {seen.name} looks like an outcome, and no other file holds its unit "
@@ -240,9 +257,3 @@ def _metrics(result: Draft, experiment: str, seen: _Source, outcomes: list[_Sour
     result.to_check.append(
         f'{primary} decides, and more is better; else set `primary`, or better = "lower"'
     )
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

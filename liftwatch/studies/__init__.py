@@ -1,1 +1,1 @@
-"""What `study` and `compare` print and draw."""
+"""What `liftwatch study` prints and draws."""

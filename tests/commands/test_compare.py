@@ -133,3 +133,11 @@ def test_it_loads_no_slow_library():
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"scipy.stats", "scipy.optimize", "polars", "duckdb", "pydantic", "rich"}
+
+
+def test_help_loads_no_slow_library():
+    command = [sys.executable, "-X", "importtime", "-m", "liftwatch", "--help"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in loaded
+    assert not loaded & {"numpy", "polars", "duckdb", "pydantic", "rich", "tomlkit"}

@@ -150,7 +150,7 @@ def test_a_concluded_experiment_is_frozen_and_outlives_its_settings(shipped):
     result = shipped.run_ok()
     assert (result.updated, result.alerts) == ({}, [])
     shipped.configure(sources={}).run_ok()
-    assert shipped.concluded() == ["e"]
+    assert shipped.rows("select concluded_at is not null from experiments") == [(True,)]
     assert shipped.final("bought")["A"] == (1000, 100, 100)
     shipped.shop(look_every=200).conclude("e", undo=True)
     assert kinds(shipped.run_ok()) == ["keep_control"]

@@ -4,24 +4,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-import liftwatch
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.outlook import check_rule
-from liftwatch.analysis.decision.verdicts import deciding_metrics
 from liftwatch.analysis.design import MAX_ARMS, Design, Model, Rule
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.metrics.kind import Better
 from liftwatch.analysis.priors.families import Prior
 from liftwatch.analysis.simulation.draws import MIN_CONVERTERS, SECONDS_A_DAY, Baseline, Setting
+from liftwatch.analysis.totals import Enrolment, Totals
 
 DEFAULT_LOOKS, DEFAULT_LOOK_EVERY = 100, 1000
 MOST_LOOKS_UNASKED = 250
-DEFAULT_LIFT = 0.10
 
 Part = TypeVar("Part", Baseline, Model, Rule)
 
@@ -34,7 +31,7 @@ class Options:
     order_variation: float | None
     better: Better | None
     arms: int | None
-    split: str | None
+    split: list[float] | None
     traffic: float | None
     units: int | None
     days: float | None
@@ -44,13 +41,12 @@ class Options:
     min_chance: float | None
     min_units: int | None
     min_converters: int | None
-    min_duration: str | None
-    max_duration: str | None
+    min_duration: timedelta | None
+    max_duration: timedelta | None
     runs: int
 
 
-def before_launch(options: Options) -> tuple[Setting, list[str]]:
-    """The setting, and notes on where it departs from the real experiment."""
+def before_launch(options: Options) -> Setting:
     if options.baseline is None:
         raise UsageError(
             "Name a running experiment, or give the share of units that convert, as in "
@@ -61,19 +57,18 @@ def before_launch(options: Options) -> tuple[Setting, list[str]]:
     return _setting(design, {}, options, DEFAULT_LOOK_EVERY, units_so_far=0, traffic=None)
 
 
-def of_experiment(folder: Path, name: str, options: Options) -> tuple[Setting, list[str]]:
+def of_experiment(
+    design: Design, enrolment: Enrolment, totals: Mapping[str, Totals], options: Options
+) -> Setting:
     """Runs start afresh, with the baseline, traffic and spacing of looks seen so far."""
-    project = liftwatch.Project(folder)
-    design = project.design(name)
-    enrolment, totals = project.stored_looks(name)
     baselines = {
         metric: baseline
-        for metric in deciding_metrics(design)
+        for metric in design.deciding
         if (baseline := Baseline.of_control(totals[metric], design.models[metric].kind))
     }
     if design.primary not in baselines and options.baseline is None:
         raise UsageError(
-            f"{name} gives no baseline for {design.primary}: that takes {MIN_CONVERTERS} "
+            f"The experiment gives no baseline for {design.primary}: that takes {MIN_CONVERTERS} "
             "converters in the control and, for a mean, no negative values. Give --baseline."
         )
     units = enrolment.units.sum(axis=1)
@@ -84,14 +79,6 @@ def of_experiment(folder: Path, name: str, options: Options) -> tuple[Setting, l
     return _setting(design, baselines, options, look_every, int(units[-1]), traffic)
 
 
-def default_lift(setting: Setting) -> float:
-    design = setting.design
-    model, rate = design.models[design.primary], setting.baselines[design.primary].rate
-    if model.better == "lower":
-        return -DEFAULT_LIFT
-    return min(DEFAULT_LIFT, (model.kind.ceiling / rate - 1) / 2)
-
-
 def _setting(
     design: Design,
     baselines: Mapping[str, Baseline],
@@ -99,7 +86,7 @@ def _setting(
     look_every: int,
     units_so_far: int,
     traffic: float | None,
-) -> tuple[Setting, list[str]]:
+) -> Setting:
     seen = baselines.get(design.primary, Baseline(rate=0))
     primary = _overridden(seen, rate=options.baseline, variation=options.order_variation)
     baselines = {**baselines, design.primary: primary}
@@ -135,7 +122,7 @@ def _setting(
         look_every *= math.ceil(units / look_every / MOST_LOOKS_UNASKED)
     look_every = min(look_every, math.ceil(units))
     looks = math.ceil(units / look_every)
-    return Setting(design, baselines, looks, look_every, traffic, options.runs), notes
+    return Setting(design, baselines, looks, look_every, traffic, options.runs, notes)
 
 
 def _horizon(options: Options, traffic: float | None) -> float | None:
@@ -156,49 +143,27 @@ def _design(design: Design, options: Options, baselines: Mapping[str, Baseline])
         prior=options.prior,
     )
     shares = _shares(options) or design.shares
+    arms = design.arms if len(shares) == len(design.arms) else tuple(map(str, range(len(shares))))
+    rule = {field.name: getattr(options, field.name) for field in fields(Rule)}
     return replace(
         design,
-        arms=design.arms
-        if len(shares) == len(design.arms)
-        else tuple(map(str, range(len(shares)))),
+        arms=arms,
         shares=shares,
         models={**design.models, design.primary: model},
         guardrails={name: most for name, most in design.guardrails.items() if name in baselines},
-        rule=_rule(design.rule, options),
+        rule=_overridden(design.rule, **rule),
     )
 
 
-def _rule(rule: Rule, options: Options) -> Rule:
-    given = {field.name: getattr(options, field.name) for field in fields(Rule)}
-    for key in ("min_duration", "max_duration"):
-        if given[key] is not None:
-            given[key] = _duration(given[key], option=f"--{key.replace('_', '-')}")
-    return _overridden(rule, **given)
-
-
-def _duration(text: str, option: str) -> timedelta:
-    from pydantic import TypeAdapter, ValidationError
-
-    from liftwatch.analysis.keys import Duration
-
-    try:
-        return TypeAdapter(Duration).validate_python(text)
-    except ValidationError:
-        raise UsageError(f"{option} takes a duration such as 12h, 7d or 2w.") from None
-
-
 def _shares(options: Options) -> tuple[float, ...] | None:
-    if options.split is None:
-        return None if options.arms is None else (1 / options.arms,) * options.arms
-    try:
-        parts = [float(part) for part in options.split.split(",")]
-    except ValueError:
-        parts = []
-    if not 2 <= len(parts) <= MAX_ARMS or not all(1e-9 < part < 1e12 for part in parts):
-        raise UsageError(f"--split takes 2 to {MAX_ARMS} numbers above 0, such as 90,10.")
-    if options.arms not in (None, len(parts)):
-        raise UsageError(f"--split has {len(parts)} parts, but --arms is {options.arms}.")
-    return tuple(part / sum(parts) for part in parts)
+    split, arms = options.split, options.arms or len(options.split or ())
+    if not arms:
+        return None
+    if not 2 <= arms <= MAX_ARMS:
+        raise UsageError(f"--arms and --split take 2 to {MAX_ARMS} arms, not {arms:,}.")
+    if split and len(split) != arms:
+        raise UsageError(f"--split has {len(split)} parts, but --arms is {arms}.")
+    return tuple(part / sum(split) for part in split) if split else (1 / arms,) * arms
 
 
 def _overridden(settings: Part, **given: Any) -> Part:

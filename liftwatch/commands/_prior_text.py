@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from textwrap import fill
 
+import tomlkit
+
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Rule
 from liftwatch.analysis.priors import past
@@ -15,6 +17,10 @@ from liftwatch.terminal import plain, table
 FEW = 30
 _NAMES_SHOWN = 5
 _GIVE_SPLIT = "If it was planned so, give each arm's share in a `split` column."
+_WHERE_TO_PASTE = """\
+# Paste under a new [experiments.NAME] in liftwatch.toml. Under [defaults] it
+# would also change the experiments that are running.
+"""
 
 
 def prior_table(prior: Prior) -> dict[str, object]:
@@ -81,16 +87,11 @@ def _gain(gain: Gain | None) -> str:
 
 
 def _lines_to_paste(learned: Learned) -> str:
-    prior = learned.prior
-    return "\n".join(
-        [
-            "# Paste under a new [experiments.NAME] in liftwatch.toml. Under [defaults] it",
-            "# would also change the experiments that are running.",
-            f'prior = {{ family = "mixture", sd = {list(prior.sd)}, '
-            f"weights = {list(prior.weights)} }}",
-            f"rule.max_risk = {learned.max_risk:.6f}".rstrip("0"),
-        ]
-    )
+    prior = tomlkit.inline_table()
+    prior.update(prior_table(learned.prior))
+    lines = tomlkit.document()
+    lines.add("prior", prior).add(tomlkit.key(["rule", "max_risk"]), learned.max_risk)
+    return _WHERE_TO_PASTE + lines.as_string().rstrip()
 
 
 def _experiments(count: int) -> str:
