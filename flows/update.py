@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
-from liftwatch.flows import cluster
+from liftwatch.flows.dispatch import cluster
 from liftwatch.flows.steps import RunStep
 from liftwatch.storage import layout
 from liftwatch.storage.interrupts import in_threads

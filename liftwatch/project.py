@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.flows import manage
-from liftwatch.flows.launch import launch
+from liftwatch.flows.dispatch.launch import launch
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.storage.database import Parameters
 from liftwatch.storage.interrupts import in_a_thread

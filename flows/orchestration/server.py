@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.prefect_api import Api
+from liftwatch.flows.dispatch.prefect_api import Api
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300

@@ -9,9 +9,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
-from liftwatch.flows.orchestration.server import LOOPBACK, local_server
-from liftwatch.flows.orchestration.tracking import flush, home_in, load_prefect, using_api
-from liftwatch.flows.prefect_api import (
+from liftwatch.flows.dispatch.prefect_api import (
     Api,
     announced,
     configured_api,
@@ -19,6 +17,8 @@ from liftwatch.flows.prefect_api import (
     project_login,
     sole_server,
 )
+from liftwatch.flows.orchestration.server import LOOPBACK, local_server
+from liftwatch.flows.orchestration.tracking import flush, home_in, load_prefect, using_api
 from liftwatch.storage import layout
 from liftwatch.storage.settings.project_file import load_settings
 

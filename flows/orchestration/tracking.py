@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.flows.dispatch.prefect_api import Api, new_login
 from liftwatch.flows.orchestration.server import LOOPBACK, local_server
-from liftwatch.flows.prefect_api import Api, new_login
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.steps import Progress
 

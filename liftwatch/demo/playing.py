@@ -6,7 +6,7 @@ from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
 from liftwatch.demo import files, story
-from liftwatch.flows.launch import tracked
+from liftwatch.flows.dispatch.launch import tracked
 from liftwatch.project import Project
 from liftwatch.storage import layout
 from liftwatch.storage.results.overview import published_paths, read_overviews

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from endpoints import ClosedPort, Webhook, add_tables, assert_closed, eventually, start
 
-from liftwatch.flows.prefect_api import served_api
+from liftwatch.flows.dispatch.prefect_api import served_api
 
 
 @contextmanager

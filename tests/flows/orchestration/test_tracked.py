@@ -10,7 +10,8 @@ from endpoints import ClosedPort, Webhook, assert_closed, eventually, winning
 from polars.testing import assert_frame_equal
 from projects import Sandbox
 
-from liftwatch.flows import cluster, look, steps
+from liftwatch.flows import look, steps
+from liftwatch.flows.dispatch import cluster
 from liftwatch.flows.orchestration.tracking import temporary_api
 from liftwatch.storage import layout
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from liftwatch.analysis.errors import LiftwatchError
-from liftwatch.flows.prefect_api import (
+from liftwatch.flows.dispatch.prefect_api import (
     Api,
     announced,
     configured_api,
@@ -31,7 +31,7 @@ FILES = {
 # Takes away one source after another, and prints what each side then finds.
 BOTH = """
 import os, sys
-from liftwatch.flows.prefect_api import configured_api
+from liftwatch.flows.dispatch.prefect_api import configured_api
 import liftwatch.flows.orchestration
 from prefect.settings import Settings
 

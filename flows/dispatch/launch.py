@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from liftwatch.flows.prefect_api import Api, configured_api, served_api
+from liftwatch.flows.dispatch.prefect_api import Api, configured_api, served_api
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.run import run_pipeline
 from liftwatch.flows.steps import Progress
