@@ -23,6 +23,9 @@ def best_of(curve: Curve, arms: Integral, sign: float) -> Floats:
 
     Arrays are shaped (arms, rows). `sign` is −1 where the lowest mean is best.
 
+    With densities f and distributions F, arm i is best with chance ∫ fᵢ Πⱼ≠ᵢ Fⱼ, and the best mean
+    exceeds the leader's by ∫ (F_leader − Π Fⱼ) dm. Tails beyond five standard deviations are cut.
+
     The leader is the arm whose lower end is highest, and the grid starts there. An arm much
     narrower than the leader can only lie at that end, where it cannot win, so a grid that
     resolves the leader and widens away from it resolves every contender.

@@ -58,7 +58,11 @@ class Components:
 
 
 def components(arms: Likelihood, sd: Floats, nodes: int) -> Components:
-    """For `arms` shaped (arms, 1, looks) and `sd` (scales, 1)."""
+    """For `arms` shaped (arms, 1, looks) and `sd` (scales, 1).
+
+    A node's weight is prior(c) · Π ∫ likelihood(θᵢ) Normal(θᵢ; c, sd²/2) dθᵢ · E[rest(θ̄)]. The
+    tangent stops fitting the rest when an arm is almost all prior and `sd` is 2.5 or more.
+    """
     count, spread = len(arms.x), sd**2 / 2
     mode = joint_mode(arms, [LOGISTIC], sd)
     split = _Split.at(mode.theta.mean(0), spread / count)
@@ -84,24 +88,33 @@ def components(arms: Likelihood, sd: Floats, nodes: int) -> Components:
 def _nodes(
     arms: Likelihood, spread: Floats, mode: Mode, split: _Split, nodes: int
 ) -> tuple[Floats, Floats, Floats]:
-    """Nodes of c, the logs of their widths, and a guess at each θᵢ − c there."""
+    """Nodes of c, the logs of their widths, and a guess at each θᵢ − c there.
+
+    With hᵢ an arm's curvature and τ² the `spread`, θᵢ moves with c at the rate
+    `shrinkage` = 1/(1 + τ²hᵢ), times the `damping` by the rest of the logistic density. c then has
+    a precision of about Σ hᵢ · shrinkage. This only places the nodes: their weights are computed.
+    """
     curvature, logistic = mode.arms.curvature, LOGISTIC.at(split.middle)
     rest = logistic.curvature - split.precision
-    pull = 1 / (1 + spread * curvature)  # how far θᵢ follows c
-    held = 1 / (1 + rest * spread * pull.mean(0) / len(pull))
-    follows = pull.mean(0) * held
+    shrinkage = 1 / (1 + spread * curvature)
+    damping = 1 / (1 + rest * spread * shrinkage.mean(0) / len(shrinkage))
+    average_slope = shrinkage.mean(0) * damping
     variance = 1 / (
-        (curvature * pull).sum(0) + rest * pull.mean(0) * follows + split.centre_precision
+        (curvature * shrinkage).sum(0)
+        + rest * shrinkage.mean(0) * average_slope
+        + split.centre_precision
     )
     bend = curvature * arms.bends(mode.arms)[0]
-    third = (bend * pull**3).sum(0) + logistic.curvature * LOGISTIC.bends(logistic)[0] * follows**3
-    bending = arms.BENDS * (curvature * pull**4).sum(0) + logistic.curvature * follows**4
+    third = (bend * shrinkage**3).sum(0) + logistic.curvature * LOGISTIC.bends(logistic)[
+        0
+    ] * average_slope**3
+    bending = arms.BENDS * (curvature * shrinkage**4).sum(0) + logistic.curvature * average_slope**4
     width = np.sqrt(variance)
     z, log_widths = skewed_hermite(nodes, -third * width**3, np.sqrt(bending) * variance)
-    # A skewed arm's mean is not its mode, and over many arms that moves c by several widths.
-    lean = bend * np.minimum(spread * pull, 3) * pull
-    moved = width * z - variance * lean.sum(0) / 2
-    start = (mode.theta - split.middle)[:, None] + (pull * held - 1)[:, None] * moved
+    # d log(1 + τ²hᵢ)/dc. A narrower arm holds less mass, and over many arms that moves c far.
+    narrowing = bend * np.minimum(spread * shrinkage, 3) * shrinkage
+    moved = width * z - variance * narrowing.sum(0) / 2
+    start = (mode.theta - split.middle)[:, None] + (shrinkage * damping - 1)[:, None] * moved
     return split.middle + moved, log_widths + np.log(width), start
 
 

@@ -69,7 +69,11 @@ class Curve:
         return t, terms, step, np.broadcast_to(variance, step.shape)
 
     def expand(self, start: Floats) -> Integral:
-        """Laplace's method with its first correction. `refine` mends the wide curves."""
+        """Laplace's method with its first correction, for a log density f with v = −1/f″.
+
+        At the mode, log mass = f + log √v + 5v³f‴²/24 + v²f⁗/8 and mean = mode + v²f‴/2. The
+        error grows as v², and the series diverges past v = 1; `refine` mends the wide curves.
+        """
         t, terms, step, variance = self.climb(start)
         bends = [
             kind.bends(term) for kind, term in zip([*self.arms, *self.priors], terms, strict=True)
@@ -83,8 +87,8 @@ class Curve:
         )
         small = np.minimum(variance, 1)  # past this the series diverges
         square, fourth = third * third * small, fourth * small
-        lean = third * step
-        correction = (step * step / variance - lean) / 2 + square * (5 / 24) - fourth / 8
+        curvature_gain = third * step
+        correction = (step * step / variance - curvature_gain) / 2 + square * (5 / 24) - fourth / 8
         shift = step - third * small / 2
         width = np.sqrt(variance)
         return Integral(
@@ -92,7 +96,7 @@ class Curve:
             mode=t + step,
             width=width,
             mean=t + shift,
-            variance=variance * (1 + square - fourth / 2 - lean),
+            variance=variance * (1 + square - fourth / 2 - curvature_gain),
             skew=-third * width,
             arm_means=[
                 term.mean + term.rate * (shift + bend[0] / 2 * small)

@@ -119,5 +119,5 @@ def _inserted(rising: Floats, new: Floats) -> Floats:
 @cache
 def _lattice(count: int = 28_657) -> tuple[Floats, Floats]:
     """Fibonacci points of equal mass."""
-    place = np.arange(count)[:, None] + 0.5
-    return ndtri(place / count), ndtri(place * (5**0.5 - 1) / 2 % 1)
+    rank = np.arange(count)[:, None] + 0.5
+    return ndtri(rank / count), ndtri(rank * (5**0.5 - 1) / 2 % 1)

@@ -1,4 +1,4 @@
-"""Log likelihoods of the form x·θ − n·K(θ), where K′(θ) is the mean."""
+"""Log likelihoods of the form x·θ − n·K(θ), where K′(θ) is the mean. Exact for |θ| < 300."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -26,6 +26,7 @@ class Local(NamedTuple):
 @dataclass(frozen=True)
 class Likelihood(ABC):
     BENDS: ClassVar[bool] = True
+    """Whether the mean is a curved function of θ, so that posteriors are skewed."""
 
     x: Floats
     n: Floats
@@ -60,7 +61,7 @@ class Likelihood(ABC):
 
 
 class Binomial(Likelihood):
-    """x converters among n units; θ is the log odds."""
+    """x converters among n units; θ is the log odds, and K = log(1 + exp θ)."""
 
     @classmethod
     def of(cls, x: Floats, n: Floats) -> Self:
@@ -95,7 +96,7 @@ class Binomial(Likelihood):
 
 
 class Poisson(Likelihood):
-    """A count x over an exposure n; θ is the log mean."""
+    """A count x over an exposure n; θ is the log mean, and K = exp θ."""
 
     @classmethod
     def of(cls, x: Floats, n: Floats) -> Self:
@@ -120,7 +121,7 @@ class Poisson(Likelihood):
 
 
 class Normal(Likelihood):
-    """An observation x/n with precision n; θ is the mean."""
+    """An observation x/n with precision n; θ is the mean, and K = θ²/2."""
 
     BENDS = False
 

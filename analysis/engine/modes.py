@@ -22,13 +22,14 @@ def joint_mode(arms: Likelihood, baseline: Sequence[Likelihood], sd: Floats) -> 
     """Newton's method, for `arms` shaped (arms, 1, rows) and `sd` (scales, 1).
 
     The log density is Σ arms(θᵢ) + baseline(θ̄) − Σ (θᵢ − θ̄)²/sd². Its Hessian is diagonal plus
-    a constant, which Sherman and Morrison's formula inverts.
+    a constant, which Sherman and Morrison's formula inverts. It is concave, so there is one mode.
+    The search ends within about 0.03 standard deviations of it, enough to place a grid.
     """
     count, spread = len(arms.x), sd**2 / 2
     weight = arms.at(arms.peak).curvature + 1e-9
-    pull = 1 / (1 + spread * weight)
-    centre = (weight * pull * arms.peak).sum(0) / (weight * pull).sum(0)
-    theta = arms.peak + pull * (centre - arms.peak)
+    shrinkage = 1 / (1 + spread * weight)
+    centre = (weight * shrinkage * arms.peak).sum(0) / (weight * shrinkage).sum(0)
+    theta = arms.peak + shrinkage * (centre - arms.peak)
     for _ in range(MAX_STEPS):
         local, middle = arms.at(theta), theta.mean(0)
         priors = [prior.at(middle) for prior in baseline]
@@ -36,9 +37,11 @@ def joint_mode(arms: Likelihood, baseline: Sequence[Likelihood], sd: Floats) -> 
         apart = theta - middle
         apart -= apart.mean(0)  # a narrow scale magnifies what rounding left
         slope = local.slope + sum(prior.slope for prior in priors) / count - apart / spread
-        pull = 1 / (1 + spread * local.curvature)
-        stiffness = (pull * (local.curvature + shared)).sum(0)
-        step = pull * (spread * slope + (1 - shared * spread) * (pull * slope).sum(0) / stiffness)
+        shrinkage = 1 / (1 + spread * local.curvature)
+        stiffness = (shrinkage * (local.curvature + shared)).sum(0)
+        step = shrinkage * (
+            spread * slope + (1 - shared * spread) * (shrinkage * slope).sum(0) / stiffness
+        )
         size = np.abs(step).max(0)
         far = ((step * slope).sum(0) > 1e-3) & (size > 1e-14) | (size > 0.01)
         if not far.any():

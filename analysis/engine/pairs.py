@@ -173,10 +173,12 @@ def _given_delta(
 ) -> Floats:
     """The log likelihood and the expectations at each δ, shaped (fields, parts, nodes, rows).
 
-    The parts are the scales if β's prior differs by scale; otherwise there is one.
+    The likelihood is L(δ) = ∫ L₀(β − δ/2) L₁(β + δ/2) prior(β) dβ. Its log is interpolated between
+    Chebyshev nodes, so it holds only within the grid. The parts are the scales if β's prior differs
+    by scale; otherwise there is one.
     """
-    place = _unbent(delta, pivot)
-    middle, half = (place[-1] + place[0]) / 2, (place[-1] - place[0]) / 2
+    position = _unbent(delta, pivot)
+    middle, half = (position[-1] + position[0]) / 2, (position[-1] - position[0]) / 2
     at = (pivot + _BEND * np.sinh(middle + half * chebyshev_nodes(samples)[:, None]))[:, None]
     curve = pairs.given(at)
     beta = curve.expand(ridge[0] + ridge[1] * at)
@@ -185,7 +187,7 @@ def _given_delta(
     fields = [beta.log_mass - beta.log_mass[samples // 2], control, treatment - control]
     if with_beta:
         fields += [beta.mean, beta.variance, beta.skew * beta.variance * np.sqrt(beta.variance)]
-    return interpolate(np.stack(fields, axis=1), (place - middle) / half)
+    return interpolate(np.stack(fields, axis=1), (position - middle) / half)
 
 
 def _table(pairs: Pairs, delta: Floats, spacing: Floats, zero: Indices, fields: Floats) -> Table:

@@ -107,6 +107,8 @@ def _inverse_cubic(height: Floats, start: Floats, end: Floats) -> Floats:
 def _log_gamma(score: Floats, skew: Floats) -> Floats:
     """The standardised quantile of ±log Gamma with this skew, after Wilson and Hilferty.
 
+    With b = 1/√shape it is 3 log(1 + b·score/3 − b²/9)/b, centred and scaled. It is rough below a
+    shape of about one, and b is cut at 1.5.
     That is β's exact shape when conversion is rare (or nearly certain), where it is least normal.
     """
     bend = np.clip(skew / -np.minimum(1 + skew * skew / 5, 1.13), -1.5, 1.5) + 1e-30  # 1/√shape

@@ -44,7 +44,7 @@ def in_blocks(
 
 
 def damped(size: Floats) -> Floats:
-    """The share of a Newton step that is sure to climb, given that |f‴| ≤ |f″|."""
+    """2/(2 + size): the share of a Newton step that is sure to climb, given that |f‴| ≤ |f″|."""
     return 2 / (2 + size)
 
 
@@ -151,7 +151,7 @@ def running_integral(count: int) -> Floats:
     """The matrix that takes a function on `count` even nodes to its integral up to each node.
 
     Each cell integrates the polynomial through its nearest nodes, so that thin tails keep their
-    relative accuracy. The function must vanish at the first node.
+    relative accuracy. The function must vanish at both ends, and be smooth over 12 nodes.
     """
     offsets = np.arange(_STENCIL) - (_STENCIL - 1) / 2
     points, weights = legendre.leggauss(_STENCIL)
