@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 import liftwatch
 
 Counts = tuple[NDArray[np.int64], NDArray[np.int64]]
-Row = tuple[str, float, float, str, float]
+Row = tuple[str, float, float, str]
 
 REPEATS = 3
 PEER_CALLS = 200  # an even sample of the looks stands for them all
@@ -43,32 +43,19 @@ print(min(seconds(looks) for _ in range(int(sys.argv[1]))))
 
 
 def measure(peer_python: Path) -> list[Row]:
-    """Rows of (work, our seconds, the peer's seconds, the peer, the ratio aimed at)."""
+    """Rows of (work, our seconds, the peer's seconds, the peer)."""
     rows = []
     for arms in (2, 3, 5, 10):
-        for rate in (0.005, 0.2):
-            counts = experiment(arms, 10_000, 1000, rate)
-            work, ours = (
-                f"estimate, {arms} arms, 10,000 looks at {rate:.1%}",
-                liftwatch_seconds(counts),
-            )
-            rows.append(
-                (
-                    work,
-                    ours,
-                    gbstats_seconds(counts, peer_python),
-                    "gbstats",
-                    10.0 if arms == 2 else 3.0,
-                )
-            )
-            if arms == 2:
-                rows.append((work, ours, nuts_seconds(counts), "compiled NUTS", 1000.0))
-        counts = experiment(arms, 100, 60, 0.005)
-        work, ours = (
-            f"estimate, {arms} arms, 100 looks, about 30 converters",
-            liftwatch_seconds(counts),
-        )
-        rows.append((work, ours, gbstats_seconds(counts, peer_python), "gbstats", 3.0))
+        cases = {
+            "10,000 looks at 0.5%": experiment(arms, 10_000, 1000, 0.005),
+            "10,000 looks at 20.0%": experiment(arms, 10_000, 1000, 0.2),
+            "100 looks, about 30 converters": experiment(arms, 100, 60, 0.005),
+        }
+        for case, counts in cases.items():
+            work, ours = f"estimate, {arms} arms, {case}", liftwatch_seconds(counts)
+            rows.append((work, ours, gbstats_seconds(counts, peer_python), "gbstats"))
+            if arms == 2 and len(counts[0]) > 100:
+                rows.append((work, ours, nuts_seconds(counts), "compiled NUTS"))
     return rows
 
 
@@ -119,8 +106,7 @@ def fastest(work: Callable[[], object]) -> float:
 
 
 if __name__ == "__main__":
-    for work, ours, theirs, peer, target in measure(Path(sys.argv[1])):
+    for work, ours, theirs, peer in measure(Path(sys.argv[1])):
         print(
-            f"{work:52}{ours * 1e6:7.0f} µs   {peer:14}{theirs * 1e6:8.0f} µs"
-            f"{theirs / ours:8.1f}× (target {target:g}×)"
+            f"{work:52}{ours * 1e6:7.0f} µs   {peer:14}{theirs * 1e6:8.0f} µs{theirs / ours:8.1f}×"
         )

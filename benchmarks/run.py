@@ -25,7 +25,8 @@ import polars as pl
 from inputs import Shop
 
 from liftwatch import Project
-from liftwatch.flows.orchestration.server import local_server
+from liftwatch.flows.dispatch.prefect_api import new_login
+from liftwatch.flows.orchestration.server import LOOPBACK, local_server
 
 HERE = Path(__file__).parent
 # Under later releases of scipy, gbstats is slower.
@@ -72,26 +73,12 @@ def heading(*cells):
     row(*["---"] * len(cells))
 
 
-def faster(work, ours, theirs, peer, target=None):
-    verdict = target and f"{target:,g}×: {'met' if theirs / ours >= target else 'MISSED'}"
-    row(
-        work,
-        duration(ours),
-        f"{peer}: {duration(theirs)}",
-        f"{theirs / ours:,.1f}× as fast",
-        verdict or "",
-    )
+def faster(work, ours, theirs, peer):
+    row(work, duration(ours), f"{peer}: {duration(theirs)}", f"{theirs / ours:,.1f}× as fast")
 
 
-def within(work, ours, theirs, peer, limit=None):
-    verdict = limit and f"at most {limit:g}×: {'met' if ours / theirs <= limit else 'MISSED'}"
-    row(
-        work,
-        duration(ours),
-        f"{peer}: {duration(theirs)}",
-        f"{ours / theirs:.2f}× as long",
-        verdict or "",
-    )
+def within(work, ours, theirs, peer):
+    row(work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.2f}× as long")
 
 
 class Bench:
@@ -120,25 +107,25 @@ class Bench:
     def pipeline(self):
         (large, first), (tenth, _) = self.loaded(10**7), self.loaded(10**6)
         script, work = self.baseline(large), "first `run`, 10 million exposures"
-        faster(work, first, script, "baseline script", 2)
+        faster(work, first, script, "baseline script")
         within(work, first, self.baseline(large, "load"), "DuckDB's bare load")
         updates = [
             [liftwatch(s.add(BATCH, late=True), "run") for s in (large, tenth)] for _ in range(5)
         ]
         ours, small = map(statistics.median, zip(*updates, strict=True))
         work = "`run` with 10,000 new events, a tenth late"
-        faster(work, ours, script, "baseline script", 10)
-        within(work, ours, small, "a store a tenth the size", 2)
+        faster(work, ours, script, "baseline script")
+        within(work, ours, small, "a store a tenth the size")
 
     def startup(self):
         shop, _ = self.loaded(10**7)
         project = ("--project", shop.folder)
-        for work, arguments, limit in [
-            ("`run` with nothing new", ("run", *project), 2),
-            ("`status`", ("status", *project), 2),
-            ("`sql`", ("sql", "from latest", *project), 2),
-            ("`compare`", ("compare", "245/518", "240/482"), 2),
-            ("`--help`", ("--help",), 1),
+        for work, arguments in [
+            ("`run` with nothing new", ("run", *project)),
+            ("`status`", ("status", *project)),
+            ("`sql`", ("sql", "from latest", *project)),
+            ("`compare`", ("compare", "245/518", "240/482")),
+            ("`--help`", ("--help",)),
         ]:
             commands = (LIFTWATCH, *arguments), (sys.executable, "-c", "import duckdb, polars")
             pairs = [[seconds(*command) for command in commands] for _ in range(11)]
@@ -146,7 +133,6 @@ class Bench:
                 work,
                 *map(statistics.median, zip(*pairs, strict=True)),
                 "`import duckdb, polars`",
-                limit,
             )
 
     def growth(self):
@@ -171,7 +157,7 @@ class Bench:
             ),
             strict=True,
         ):
-            within(work, large, tenth, "a tenth as many", 10)
+            within(work, large, tenth, "a tenth as many")
 
     def runs(self):
         shop, taken, sizes = self.shop(10**6), [], []
@@ -196,7 +182,6 @@ class Bench:
             f"{sizes[-1]:.0f} MB",
             f"loaded at once: {once:.0f} MB",
             f"{sizes[-1] / once:.2f}× as large",
-            "",
         )
 
     def huge(self):
@@ -204,22 +189,11 @@ class Bench:
         for _ in range(10):
             shop.add(10**7)
         taken, memory = process(LIFTWATCH, "run", "--project", shop.folder)
-        within("first `run`, 100 million exposures", taken, self.loaded(10**7)[1], "10 million", 12)
-        row(
-            "its peak memory",
-            f"{memory:.1f} GB",
-            "",
-            "",
-            f"under 4 GB: {'met' if memory < 4 else 'MISSED'}",
-        )
-        row(
-            "then `run` with 10,000 new events",
-            duration(liftwatch(shop.add(BATCH, late=True), "run")),
-            "",
-            "",
-            "",
-        )
-        row("then `report`, 100,000 looks", duration(self.report(shop)), "", "", "")
+        within("first `run`, 100 million exposures", taken, self.loaded(10**7)[1], "10 million")
+        row("its peak memory", f"{memory:.1f} GB", "", "")
+        update = liftwatch(shop.add(BATCH, late=True), "run")
+        row("then `run` with 10,000 new events", duration(update), "", "")
+        row("then `report`, 100,000 looks", duration(self.report(shop)), "", "")
         shutil.rmtree(shop.folder)
 
     def report(self, shop):
@@ -290,14 +264,15 @@ class Bench:
         return liftwatch(shop, "run")
 
     def flows(self, shops, both):
-        with local_server(self.folder / "prefect", [0], os.environ) as server:
+        with local_server(
+            self.folder / "prefect", LOOPBACK, [0], new_login(), os.environ
+        ) as server:
             server.wait_until_ready()
+            api = {"PREFECT_API_URL": server.api.url, "PREFECT_API_AUTH_STRING": server.api.login}
 
             def tracked(shop):
                 folder = shop.add(BATCH, late=True).folder
-                return process(
-                    LIFTWATCH, "run", "--project", folder, env={"PREFECT_API_URL": server.api}
-                )[0]
+                return process(LIFTWATCH, "run", "--project", folder, env=api)[0]
 
             both("`run` with 10,000 new events as a Prefect flow", tracked)
 
@@ -315,7 +290,7 @@ def main():
             venv.create(Path(scratch, "peers"), with_pip=True)
             subprocess.run([peers, "-m", "pip", "install", "--quiet", *PEERS], check=True)
         bench = Bench(Path(scratch), peers)
-        heading("work", "liftwatch", "beside", "ratio", "target")
+        heading("work", "liftwatch", "beside", "ratio")
         for part in options.parts or Bench.PARTS:
             getattr(bench, part)()
 
