@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from liftwatch import Project
 from liftwatch.cli import main
-from liftwatch.demo.files import write_demo
+from liftwatch.demo.files import batches, write_project_file
 from liftwatch.storage.settings.project_file import load_settings
 
 ROOT = Path(__file__).parents[1]
@@ -22,7 +22,9 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    write_demo(folder)
+    write_project_file(folder)
+    for batch in batches():
+        batch.write(folder)
     assert Project(folder).run().ok
     return folder
 

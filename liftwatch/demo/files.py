@@ -56,13 +56,6 @@ class Batch:
                 draft.replace(path)
 
 
-def write_demo(folder: Path) -> None:
-    """Writes the whole project at once, ready for `Project(folder).run()`."""
-    write_project_file(folder)
-    for batch in batches():
-        batch.write(folder)
-
-
 def write_project_file(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     layout.project_file(folder).write_text(PROJECT_FILE, encoding="utf-8")

@@ -41,7 +41,7 @@ class Draft:
         value = value.name if isinstance(value, Column) else value
         if not value and value is not False:
             return
-        item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
+        item: Any = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
         if isinstance(value, dict):
             item.update(value)
         line = f"{'' if active else '# '}{name} = {item.as_string()}"

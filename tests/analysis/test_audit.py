@@ -1,4 +1,7 @@
-"""The engine against NUTS."""
+"""The engine against NUTS.
+
+JAX compiles anew for each link and number of arms, so all but two-arm conversion are drills.
+"""
 
 import jax
 import numpy as np
@@ -28,7 +31,7 @@ def assert_agrees(totals, model):
     assert audit.agrees and audit.effective_draws > 1000 and audit.divergences == 0
 
 
-@pytest.mark.parametrize("arms", [2, 3, 5])
+@pytest.mark.parametrize("arms", [2, *(pytest.param(n, marks=pytest.mark.drill) for n in (3, 5))])
 @pytest.mark.parametrize(
     "prior", [normal(0.1), student_t(), horseshoe(0.2), spike_slab(), Model().prior]
 )
@@ -43,12 +46,14 @@ def test_no_false_alarm_at_the_extremes(arms):
     assert_agrees(counts(*arms), Model())
 
 
+@pytest.mark.drill
 def test_revenue():
     assert_agrees(
         totals_of([0] * 900 + [20, 70] * 30, [0] * 900 + [45] * 90), Model("revenue", spike_slab())
     )
 
 
+@pytest.mark.drill
 def test_a_mean_near_zero():
     assert_agrees(totals_of([-4, 4] * 50, [-5, 3] * 50), Model("mean", spike_slab()))
 
@@ -68,6 +73,7 @@ def test_tampered_values_are_caught():
     assert {check.column for check in audit.checks if not check.agrees} == set(changes)
 
 
+@pytest.mark.drill
 def test_samples_follow_the_model_and_leave_jax_as_it_was():
     totals, model = counts(*ARMS[:3]), Model(prior=spike_slab())
     samples = draw_samples(totals[0], model, seed=1, draws=DRAWS)

@@ -17,6 +17,8 @@ from liftwatch.storage import layout
 from liftwatch.storage.database import is_passing, open_store
 from liftwatch.storage.results.views import VIEWS
 
+pytestmark = pytest.mark.drill
+
 KILL_ANYWHERE = Path(__file__).parents[2] / "benchmarks" / "kill_anywhere.py"
 
 # Holds one session open, opens new ones until told to stop, and prints the runs that it saw.
@@ -49,7 +51,6 @@ print(read(held), read(session()))
 """
 
 
-@pytest.mark.drill
 def test_a_kill_in_any_step_loses_nothing():
     command = [sys.executable, KILL_ANYWHERE, "--kills", "5"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -181,6 +181,7 @@ def test_secrets_reach_no_log_message_or_file(project, monkeypatch, caplog):
     assert "others may still log" in caplog.text
 
 
+@pytest.mark.drill
 def test_logging_is_left_as_it_was():
     script = """
 import logging, sys
@@ -208,6 +209,7 @@ def test_notify_tries_each_channel_and_stores_nothing(project):
     assert project.shop().command("notify").exit_code == 2
 
 
+@pytest.mark.drill
 def test_a_run_with_nothing_to_do_loads_nothing_heavy(project):
     with Webhook() as team:
         winning(project, alerts=hook(team.url)).run_ok()
@@ -235,6 +237,7 @@ def test_the_crontab_passes_addresses_whole(tmp_path, quote):
     assert ran.stderr == f"run --project /srv/experiments [{'' if quote is None else address}]\n"
 
 
+@pytest.mark.drill
 def test_sql_passes_no_escapes_to_a_terminal(project):
     winning(project).run_ok()
     query = "select chr(27) || '[2J' || chr(155) as t, {'n': 1, 't': t} as nested"

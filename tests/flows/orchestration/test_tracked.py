@@ -15,6 +15,8 @@ from liftwatch.flows.dispatch import cluster
 from liftwatch.flows.orchestration.tracking import temporary_api
 from liftwatch.storage import layout
 
+pytestmark = pytest.mark.drill
+
 
 class Api:
     def __init__(self, api):
@@ -214,7 +216,6 @@ def steps_done(workers):
         return list(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-@pytest.mark.drill
 def test_twenty_experiments_on_two_workers(tmp_path, api, workers, monkeypatch):
     spread = many(Sandbox(tmp_path / "spread"), 20, dask={"address": workers.scheduler_address})
     [problem] = spread.run().problems
