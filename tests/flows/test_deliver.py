@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from pathlib import Path
@@ -44,29 +45,38 @@ def test_a_webhook_gets_the_row_of_alerts_once(project):
 
 
 @pytest.mark.parametrize(
-    ("answers", "error"),
+    "faults",
     [
-        ([500, 503, 500], "HTTP 500"),
-        ([429, 429, 429], "HTTP 429"),
-        ([404], "HTTP 404"),
-        ([(302, {"Location": "/elsewhere"})], "redirects"),
-        ([HANG], "did not answer"),
+        {
+            "HTTP 500": [500, 503, 500],
+            "HTTP 429": [429, 429, 429],
+            "HTTP 404": [404],
+            "redirects": [(302, {"Location": "/elsewhere"})],
+        },
+        {"did not answer": [HANG]},
     ],
+    ids=["refusals", "silence"],
 )
-def test_what_fails_is_sent_by_a_later_run(project, monkeypatch, answers, error):
-    with Webhook(*answers) as team:
-        winning(project, alerts=hook(team.url))
+def test_what_fails_is_sent_by_a_later_run(project, monkeypatch, faults):
+    with ExitStack() as stack:
+        teams = {f"c{i}": stack.enter_context(Webhook(*a)) for i, a in enumerate(faults.values())}
+        winning(project, alerts={name: {"webhook": team.url} for name, team in teams.items()})
         with monkeypatch.context() as impatient:
-            if HANG in answers:
+            if [HANG] in faults.values():
                 impatient.setattr(failures, "TIMEOUT_SECONDS", 0.3)
             failed = project.command("run")
-            eventually(lambda: not team.answers)
+            eventually(lambda: not any(team.answers for team in teams.values()))
         assert failed.exit_code == 1
-        assert error in failed.stderr
-        assert statuses(project) == [("e-1", "team", "failed", len(answers))]
+        stored = statuses(project)
+        for name, (error, answers) in zip(teams, faults.items(), strict=True):
+            [complaint] = (line for line in failed.stderr.splitlines() if f'"{name}"' in line)
+            assert error in complaint
+            assert ("e-1", name, "failed", len(answers)) in stored
         project.run_ok()
-    assert team.ids == ["e-1"]
-    assert project.rows("select status, error from deliveries") == [("delivered", None)]
+    assert [team.ids for team in teams.values()] == [["e-1"]] * len(teams)
+    assert project.rows("select status, error from deliveries") == [("delivered", None)] * len(
+        teams
+    )
 
 
 def test_a_webhook_that_was_down_gets_its_alerts_in_order(project):
@@ -120,17 +130,17 @@ def test_retry_after_may_be_a_date():
     assert garbled.pause == 0
 
 
-@pytest.mark.parametrize(("key", "scheme"), [("webhook", "http"), ("url", "json")])
-def test_a_long_retry_after_outlasts_the_run(project, monkeypatch, key, scheme):
-    with Webhook((429, {"Retry-After": "600"})) as team:
-        winning(project, alerts={"team": {key: f"{scheme}://{team.address}/hook"}}).run()
-        [problem] = project.run().problems
-        assert "HTTP 429 Too Many Requests. The first run after" in problem
-        assert len(team.requests) == 1
+def test_a_long_retry_after_outlasts_the_run(project, monkeypatch):
+    pause = (429, {"Retry-After": "600"})
+    with Webhook(pause) as team, Webhook(pause) as chat:
+        winning(project, alerts=hook(team.url) | {"chat": {"url": f"json://{chat.address}"}}).run()
+        said = "HTTP 429 Too Many Requests. The first run after"
+        assert [said in problem for problem in project.run().problems] == [True, True]
+        assert len(team.requests) == len(chat.requests) == 1
         later = deliver.utc_now() + timedelta(seconds=600)
         monkeypatch.setattr(deliver, "utc_now", lambda: later)
         project.run_ok()
-    assert len(team.accepted) == 1
+    assert len(team.accepted) == len(chat.accepted) == 1
 
 
 def test_an_alert_that_is_refused_for_its_size_holds_back_no_other(project):
