@@ -20,6 +20,7 @@ def init_and_run(project, *files):
     return result.stdout
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     ("files", "metric", "totals"),
     [
