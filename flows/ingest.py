@@ -10,10 +10,15 @@ from liftwatch.flows import staleness
 from liftwatch.flows.requests import Request, utc_now
 from liftwatch.storage.database import Connection, open_store
 from liftwatch.storage.events.ingest import ingest
+from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.events.withdrawal import erase_pending
+from liftwatch.storage.lock import notice_restore
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.project_file import parse_settings, read_document, refusal
 from liftwatch.storage.settings.tables import Channel, Settings
 from liftwatch.storage.settings.what_ifs import vary
+from liftwatch.storage.sources.contract import Reader
+from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.state import experiments as registry
 from liftwatch.storage.state import runs
 
@@ -51,19 +56,22 @@ def take_in(
         _check_new_rules(con, folder, chosen)
 
         names = {name for definition in chosen for name in definition.sources}
-        sources = {
-            name: source.model_copy(update={"path": []}) if request.rebuild else source
+        run = runs.next_run(con)
+        erase_pending(con, folder)
+        experiments = [definition.experiment for definition in definitions.values()]
+        readers = [
+            kind(con, folder, Rules(name, source, experiments, started), run)
             for name, source in settings.sources.items()
             if name in names or not request.experiments
-        }
-        run = runs.next_run(con)
-        experiments = [definition.experiment for definition in definitions.values()]
-        loaded = ingest(con, folder, sources, experiments, run=run, now=started, progress=progress)
+            for kind in [Reader if request.rebuild else kind_of(source)]
+        ]
+        loaded = ingest(con, folder, readers, progress)
         problems += loaded.problems
 
         registry.register(con, chosen, overrides, settings.experiments, started)
         command = " ".join(["rerun" if request.rebuild else "run", *request.experiments])
         runs.begin_run(con, run, command, started, loaded.files, loaded.rows)
+        notice_restore(con, folder, run)
         pending = (
             [*request.experiments] if request.rebuild else registry.pending(con, folder, chosen)
         )

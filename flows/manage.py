@@ -7,10 +7,13 @@ from liftwatch.analysis.errors import LiftwatchError, UsageError, nearest
 from liftwatch.flows.ingest import define
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage.database import transaction
-from liftwatch.storage.events import ingest
+from liftwatch.storage.events import withdrawal
+from liftwatch.storage.events.ingest import ingest
+from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.lock import locked_store
 from liftwatch.storage.results.publish import publish
 from liftwatch.storage.settings.project_file import parse_settings, read_document
+from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.state import experiments as registry
 from liftwatch.storage.state import runs
 
@@ -45,11 +48,13 @@ def forget(folder: Path, what_if: str) -> None:
 def withdraw(folder: Path, file: str, *, undo: bool = False) -> list[str]:
     """Takes back a file's rows. The looks follow in the next run."""
     with locked_store(folder) as con:
-        return ingest.withdraw(con, folder, file, undo=undo)
+        return withdrawal.withdraw(con, folder, file, undo=undo)
 
 
 def add_frame(folder: Path, source: str, frame: Any) -> int:
     """Loads a frame into a source, and gives its rows. The looks follow in the next run."""
+    if frame is None:
+        raise UsageError("None cannot be read as a table; give a polars, pandas or Arrow frame.")
     document = read_document(folder)
     settings = parse_settings(folder, document)
     if source not in settings.sources:
@@ -57,16 +62,9 @@ def add_frame(folder: Path, source: str, frame: Any) -> int:
     with locked_store(folder) as con:
         definitions, _ = define(folder, settings, document, registry.what_ifs(con))
         experiments = [definition.experiment for definition in definitions.values()]
-        loaded = ingest.ingest_frame(
-            con,
-            folder,
-            source,
-            settings.sources[source],
-            experiments,
-            frame,
-            run=runs.next_run(con),
-            now=utc_now(),
-        )
+        rules = Rules(source, settings.sources[source], experiments, utc_now())
+        reader = kind_of(rules.source, frame)(con, folder, rules, runs.next_run(con), frame)
+        loaded = ingest(con, folder, [reader])
     if loaded.problems:
         raise LiftwatchError("\n".join(loaded.problems))
     return loaded.rows

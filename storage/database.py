@@ -30,6 +30,13 @@ SETTINGS: dict[str, Any] = {
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
+_DAMAGE = (
+    "not a valid DuckDB",
+    "Corrupt database",
+    "checksum",
+    "Could not read enough",
+    "replaying WAL",
+)
 
 
 def literal(text: object) -> str:
@@ -101,6 +108,15 @@ def connect(folder: Path) -> Iterator[Connection]:
                 ) from error
         if isinstance(error, OSError):
             raise
+        if isinstance(error, duckdb.SerializationException) or any(
+            sign in str(error) for sign in _DAMAGE
+        ):
+            raise LiftwatchError(
+                f"a file in {layout.private_folder(folder.resolve())} is damaged. Restore that "
+                "folder from a backup. Without one: `liftwatch rerun EXPERIMENT` mends a file in "
+                "experiments/; for store.duckdb, move the folder and results.duckdb away to start "
+                f"afresh from the source files. The cause: {str(error).splitlines()[0]}"
+            ) from error
         passing = isinstance(error, duckdb.IOException) and any(
             sign in str(error) for sign in ("Could not set lock", *map(os.strerror, _PASSING))
         )
@@ -117,7 +133,26 @@ def is_passing(error: object) -> bool:
 
 
 def attach(con: Connection, path: Path, name: str, options: str = "read_only") -> None:
+    if options != "read_only":
+        _make_private(log_of(path).parent)
     run(con, f"attach {literal(path.resolve())} as {name} (type duckdb, {options})")
+
+
+def log_of(path: Path) -> Path:
+    """Where DuckDB keeps a file's log. It takes a `?`, even a folder's, to start a URL's query."""
+    before, mark, after = str(path.resolve()).partition("?")
+    return Path(f"{before}.wal{mark}{after}")
+
+
+def remove_database(path: Path) -> None:
+    for file in (log_of(path), path):
+        file.unlink(missing_ok=True)
+
+
+def _make_private(folder: Path) -> None:
+    for each in (*reversed(folder.parents), folder):
+        if not each.exists():
+            each.mkdir(0o700, exist_ok=True)
 
 
 def attach_current(con: Connection, path: Path, kind: str, options: str = "read_write") -> None:
@@ -156,12 +191,23 @@ def open_store(folder: Path) -> Iterator[Connection]:
         yield con
 
 
+def rewrite_store(con: Connection, folder: Path) -> None:
+    """DuckDB leaves deleted bytes in its file and never shrinks it, so this makes a fresh copy."""
+    path, draft = layout.store_file(folder), layout.scratch_folder(folder) / "store.duckdb"
+    remove_database(draft)
+    attach(con, draft, "draft", "read_write")
+    run(con, "copy from database store to draft; checkpoint draft; checkpoint store")
+    run(con, "use memory; detach draft; detach store")
+    draft.replace(path)
+    attach_current(con, path, "store")
+
+
 def _create(con: Connection, path: Path, kind: str, options: str) -> None:
     """Under another name first: a file cut off within its header would never open again."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".new")
-    for leftover in (draft, path.with_name(f"{path.name}.wal")):
-        leftover.unlink(missing_ok=True)
+    for leftover in (draft, path):
+        remove_database(leftover)
     attach(con, draft, kind, options)
     run(con, f"detach {kind}")
     draft.replace(path)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.storage import layout
-from liftwatch.storage.database import Connection, open_store
+from liftwatch.storage.database import Connection, open_store, run
 from liftwatch.storage.settings.project_file import read_document
 
 log = logging.getLogger("liftwatch")
@@ -18,8 +19,12 @@ log = logging.getLogger("liftwatch")
 @contextmanager
 def project_lock(folder: Path) -> Iterator[None]:
     read_document(folder)  # so as to leave nothing behind in a folder that is no project
-    layout.private_folder(folder).mkdir(exist_ok=True)
-    lock = FileLock(layout.private_folder(folder) / "lock")
+    _check_store(folder)
+    private = layout.private_folder(folder)
+    private.mkdir(0o700, exist_ok=True)
+    if private.stat().st_mode & 0o077:
+        private.chmod(0o700)
+    lock = FileLock(private / "lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -37,3 +42,21 @@ def locked_store(folder: Path) -> Iterator[Connection]:
     """The store for writing, for work outside a run."""
     with project_lock(folder), open_store(folder) as con:
         yield con
+
+
+def notice_restore(con: Connection, folder: Path, run_id: int) -> None:
+    """If the store has been put back to before a run, the experiments' files may be ahead of it."""
+    last = layout.private_folder(folder) / "last-run"
+    if last.exists() and last.read_text() != str(run_id - 1):
+        run(con, "update experiments set stamp = null where concluded_at is null")
+    last.write_text(str(run_id))
+
+
+def _check_store(folder: Path) -> None:
+    store, results = layout.store_file(folder), layout.results_file(folder)
+    if results.exists() and not store.exists():
+        raise LiftwatchError(
+            f"{store} is missing, though this project has run before. It held the events, the "
+            "history and the alerts. Restore it from a backup; or, to start afresh from the "
+            f"source files, move {results} away. Nothing was changed."
+        )

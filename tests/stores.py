@@ -8,9 +8,11 @@ import pytest
 from projects import toml
 
 from liftwatch.storage.database import open_store, run, scalar
-from liftwatch.storage.events import ingest
+from liftwatch.storage.events import ingest, withdrawal
 from liftwatch.storage.events.columns import events_table, number_column, text_column
+from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.settings.project_file import load_settings
+from liftwatch.storage.sources.kinds import kind_of
 
 NOW = datetime(2026, 6, 1)
 HEADER = "user,arm,at,amount\n"
@@ -62,16 +64,19 @@ class Store:
     def append(self, name, content):
         return self.write(name, content, "ab")
 
-    def ingest(self, now=NOW):
-        given = self.con, self.folder, {"s": self.source}, self.experiments
-        return self._checked(ingest.ingest, *given, now=now, progress=lambda *_: None)
+    def ingest(self, now=NOW, frame=None):
+        def read(run):
+            rules = Rules("s", self.source, self.experiments, now)
+            reader = kind_of(self.source, frame)(self.con, self.folder, rules, run, frame)
+            return ingest.ingest(self.con, self.folder, [reader])
+
+        return self._checked(read)
 
     def add(self, frame):
-        given = self.con, self.folder, "s", self.source, self.experiments, frame
-        return self._checked(ingest.ingest_frame, *given, now=NOW)
+        return self.ingest(frame=frame)
 
     def withdraw(self, file):
-        return self._checked(lambda run: ingest.withdraw(self.con, self.folder, file))
+        return self._checked(lambda run: withdrawal.withdraw(self.con, self.folder, file))
 
     def load(self, now=NOW):
         assert self.ingest(now).problems == []
@@ -123,11 +128,11 @@ class Store:
         visible = f"added <= {batch} and coalesce(removed > {batch}, true)"
         return Counter(self.sql(f"select file, key, time from {TABLE} where {visible}"))
 
-    def _checked(self, change, *arguments, **options):
+    def _checked(self, change):
         before, _ = self.batches()
         rows_before = self._at(before) if before else Counter()
         self.runs += 1
-        result = change(*arguments, run=self.runs, **options)
+        result = change(self.runs)
 
         batch, oldest = self.batches()
         counted = self._at(batch)
@@ -135,9 +140,8 @@ class Store:
         assert oldest > before or self._at(before) == rows_before
         assert batch > before or counted == rows_before
         read = scalar(self.con, "select coalesce(sum(rows), 0) from files where status = 'loaded'")
-        assert read == counted.total() + len(self.set_aside())
-        latest = max((time for _, _, time in counted if time), default=None)
-        assert self.sql("select latest_time from sources") == [(latest,)]
+        left_out = [reason for _, reason in self.set_aside() if reason != "unreadable_value"]
+        assert read == counted.total() + len(left_out)
         assert not list((self.folder / ".liftwatch" / "scratch").glob("tmp*"))
         return result
 

@@ -1,7 +1,7 @@
-"""From staged files to the sources' tables of events. `storage/events/ingest.py` is the way in.
+"""From a source's batches to its table of events. `ingest` is the way in.
 
-`changes` tells what each changed file means, and `load` takes them in: `rules` is the SQL that
-reads a row, `survey` and `set_aside` account for the rows, and `returning` and `re_exports` find
-rows that come again. `rereading` applies changed settings to stored rows. `events` and `records`
-keep the tables.
+`load` takes batches in: `rules` is the SQL that reads a row, `set_aside` accounts for the rows that
+do not count, and `returning` and `re_exports` find those that come again. `rereading` applies
+changed settings to stored rows. What counts follows from the source's own settings alone: metrics
+only say which columns `numbers` keeps as numbers.
 """

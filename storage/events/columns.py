@@ -11,7 +11,7 @@ Each source has one table, `events_table(source)`, with these columns:
     day_end  TIMESTAMP  the last instant of a date, an hour or a minute; NULL if seconds are written
     fine     BOOLEAN    whether the time is written finer than a second
     text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
-    number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL where blank
+    number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL unless readable
 
 The text of its `unit` and `id` is as `read_id` in formats/ids.sql gives it, so NULL for a
 placeholder. A row without a unit is present like any other.
@@ -45,6 +45,11 @@ def text_column(name: str) -> str:
 
 def number_column(name: str) -> str:
     return identifier(f"number:{column_key(name)}")
+
+
+def unspelled(sql_text: str) -> str:
+    """SQL that gives `3` and `3.00` alike, in any column, whether or not a metric reads it."""
+    return f"coalesce(try_cast({sql_text} as {NUMBER})::varchar, {sql_text})"
 
 
 def is_unreadable(name: str) -> str:

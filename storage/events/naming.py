@@ -9,7 +9,7 @@ from liftwatch.storage.events.columns import column_key
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused, check_columns
 from liftwatch.storage.settings.project_file import read_document, sound_part
-from liftwatch.storage.sources.changes import Arrival
+from liftwatch.storage.sources.contract import Batch
 
 _FEW_OBJECTS = 10
 
@@ -29,32 +29,34 @@ def unknown_columns(
 
 
 def misfitting_files(
-    rules: Rules, arrivals: Sequence[Arrival], stored: Collection[str]
+    rules: Rules, batches: Sequence[Batch], stored: Collection[str]
 ) -> dict[int, Refused]:
     refusals, columns = {}, set(stored)
-    for arrival in arrivals:
+    for batch in batches:
         try:
-            _check(rules, arrival, columns)
+            _check(rules, batch, columns)
         except Refused as refusal:
-            refusals[arrival.id] = refusal
+            refusals[batch.id] = refusal
     return refusals
 
 
-def _check(rules: Rules, arrival: Arrival, columns: set[str]) -> None:
-    shape = arrival.staged.shape
-    own = arrival.staged.columns
+def _check(rules: Rules, batch: Batch, columns: set[str]) -> None:
+    shape = batch.staged.shape
+    own = batch.staged.columns
     check_columns(len(columns.union(own)))
     required = rules.required
     if shape.format == "json":
         # A few objects may all leave out a field. In many, the unit's has been renamed.
-        is_long = sum(piece.lines for piece in arrival.staged.pieces) > _FEW_OBJECTS
+        is_long = sum(piece.lines for piece in batch.staged.pieces) > _FEW_OBJECTS
         required = {key: name for key, name in required.items() if key == "unit" and is_long}
     for key, column in required.items():
         if own and column not in own:
             raise Refused(
                 f'it has no column "{column}", the source\'s `{key}`. {nearest(column, own)}'
+                + " It is not UTF-8, and may need the source's `encoding`."
+                * batch.staged.is_western
             )
-    for column in rules.named:
+    for column in rules.required.values():
         if f"{column}_(2)" in own:
             raise Refused(f'it has two columns named "{column}". Rename one.')
     columns.update(own)

@@ -1,6 +1,6 @@
 """Finds files that export earlier events again with other contents, which would count twice.
 
-A *moment* is a unit with a time, an arm and `where` values. A row *comes again* if an earlier file
+A *moment* is a unit with a time and an arm. A row *comes again* if an earlier file
 has its moment. A file is a re-export if some of these rows have changed, and they are many and most
 of those in their span of time. A few are enough if they are most of the file, unless all have new
 numbers: those may as well be further items of the same orders.
@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from liftwatch.storage.database import Connection, literal, run
-from liftwatch.storage.events.columns import number_column, text_column
+from liftwatch.storage.events.columns import text_column, unspelled
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.sources.records import File, among
@@ -28,7 +28,7 @@ def re_exports(
 ) -> dict[int, Refused]:
     """Of `files`, all the loaded ones, the re-exports that have a part from `first_part` on."""
     unit = text_column(rules.required["unit"])
-    outcomes = f"{rules.live} and {unit} is not null and {rules.outcome}"
+    outcomes = f"{rules.live} and {unit} is not null"
     query = f"select distinct file from parts where id >= {first_part} and source = ?"
     fresh = among("file", [file for (file,) in run(con, query, [rules.name])])
     if not (span := _overlap(con, outcomes, fresh)):
@@ -75,16 +75,17 @@ def _overlap(con: Connection, outcomes: str, fresh: str) -> str | None:
 def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> str:
     """From `recurring`: each re-export, its rows that come again, and a changed unit and file."""
     unit = text_column(rules.required["unit"])
-    labels = [*filter(None, [rules.required.get("arm")]), *rules.where_columns]
+    labels = [rules.source.arm] if rules.source.arm else []
     shared = set.intersection(*(set(file.columns) for file in files)) - {rules.required["time"]}
-    content = [number_column(c) if c in rules.numbers else text_column(c) for c in sorted(shared)]
+    texts = list(map(text_column, sorted(shared)))
+    numbers = [f"try_cast({text} as double)" for text in texts]
     return f"""
         with contents as (
             select file, ({fresh}, file) as turn, {unit} as unit, time,
                 day_end is not null as is_coarse,
                 hash({", ".join([unit, "time", *map(text_column, labels)])}) as moment,
-                hash({", ".join(["time", *content])}) as content,
-                hash({", ".join(["time", *map(number_column, rules.numbers)])}) as numbers,
+                hash({", ".join(["time", *map(unspelled, texts)])}) as content,
+                hash({", ".join(["time", *numbers])}) as numbers,
                 count(*) as rows
             from recurring group by all
         ),

@@ -1,121 +1,83 @@
-"""Applies changed settings to a source's stored rows, by the same SQL as a fresh load."""
+"""Applies a source's changed settings to its stored rows, by the same SQL as a fresh load."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from liftwatch.storage.database import Connection, identifier, run, scalar
-from liftwatch.storage.events import set_aside, table
-from liftwatch.storage.events.columns import number_column, text_column
-from liftwatch.storage.events.load import spelling_by_part
+from liftwatch.storage.events import numbers, set_aside, table
+from liftwatch.storage.events.columns import key_expression, text_column
 from liftwatch.storage.events.returning import returning_units
-from liftwatch.storage.events.rules import Rules
-from liftwatch.storage.events.survey import clues_of, survey
+from liftwatch.storage.events.rules import Rules, by_part
 from liftwatch.storage.formats import spelling, times
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.sources import records
-from liftwatch.storage.sources.records import File, Part
+from liftwatch.storage.sources.records import File, Part, clues_of
 
 
 def describe(con: Connection, rules: Rules) -> str:
-    """The rules as stored. Another DuckDB may hash differently, which makes the keys stale."""
-    return json.dumps(rules.describe() | {"hash": scalar(con, "select hash('liftwatch')")})
-
-
-def is_upgrade(rules: Rules, before: str | None) -> bool:
-    """Whether the rows were last read by another version's method."""
-    return before is not None and json.loads(before).get("method") != rules.describe()["method"]
-
-
-def adopt(
-    con: Connection, rules: Rules, before: str | None, leaving: Collection[int]
-) -> dict[str, Refused]:
-    """Makes the source's table follow `rules`, within the caller's transaction.
-
-    Gives the loaded files that these rules would have refused, but for those that are `leaving`.
+    """The rules as stored, with keys made as the rows' are: another DuckDB may hash differently."""
+    unit = text_column(rules.source.unit or rules.source.id or "unit")
+    samples = f"""
+        select 1 as file, 2::bigint as line, timestamp '2026-03-01' as time,
+            unnest([null, 'a', repeat('an id ', 6)]) as {unit}
     """
-    refusals = {}
-    if before is None:
-        table.create(con, rules, rules.table, rules.named)
-        run(con, "insert into sources (source, batch, oldest) values (?, 0, 0)", [rules.name])
-    else:
-        files = records.files_where(con, "source = ? and status = 'loaded'", rules.name)
-        found = _reread(con, rules, json.loads(before), files)
-        refusals = {f.path: found[f.id] for f in files if f.id in found and f.id not in leaving}
-    run(con, "update sources set rules = ? where source = ?", [describe(con, rules), rules.name])
-    return refusals
+    keys = scalar(con, f"select list({key_expression(rules.source)}) from ({samples})")
+    return json.dumps(rules.describe() | {"hash": keys})
 
 
-def _reread(
-    con: Connection, rules: Rules, before: Mapping[str, Any], files: Sequence[File]
-) -> dict[int, Refused]:
+def reread(con: Connection, rules: Rules, before: Mapping[str, Any]) -> list[tuple[File, Refused]]:
+    """Within the caller's transaction. Gives the loaded files that these rules would refuse."""
     texts = table.add_text_columns(con, rules, rules.named)
+    cached = sorted({*table.stored_columns(con, rules, "number"), *rules.numbers})
+    files = records.loaded_files(con, rules.name)
     parts = records.live_parts(con, [file.id for file in files])
-    survey(con, rules, parts)
-    refusals = _respell(rules, files, parts)
+    table.survey(con, rules, parts)
+    refusals = _settle_order(rules, parts)
     records.save_parts(con, parts)
 
-    batch = table.next_batch(con, rules.name)
-    numbers = table.stored_columns(con, rules, "number")
-    shared = [name for name in rules.numbers if name in numbers]
-    parsed = rules.parse(_stored_text(rules, before, texts, shared), *spelling_by_part(parts))
-    added = f"""case when removed is not null then was.added
-        when {rules.counts(texts)} then coalesce(was.added, {batch}) end"""
-    reread = f"select *, {added} as added from ({parsed})"
-    same = [
-        f"was.{name} is not distinct from {name}"
-        for name in ("added", "key", "time", "day_end", "fine", *map(number_column, shared))
-    ]
-    [(altered, gained, differs)] = run(
+    day_first = by_part({part.id: part.day_first for part in parts}, "boolean")
+    stored = _stored_text(rules, before, texts)
+    draft, batch = "store.main.reread_events", table.next_batch(con, rules.name)
+    table.create(con, rules, draft, texts, cached)
+    run(
         con,
-        f"""
-        select bool_or(was.added is not null and not same), bool_or(added = {batch}),
-            bool_or(not same or was.time_form is distinct from time_form)
-        from (select *, {" and ".join(same)} as same from ({reread}))
-        """,
+        f"""insert into {draft} by name
+        select *, if({rules.counts(texts)}, {batch}, null) as added
+        from ({rules.parse(stored, day_first, cached, records.is_typed(files))})""",
     )
-    now = json.loads(describe(con, rules))
-    moved = any(before.get(key) != now.get(key) for key in ("method", "unit", "id", "time"))
-    # Ids are respelled in place, which the comparison above does not see.
-    altered = altered or (parts and before.get("method") != now["method"])
-    if differs or moved or set(numbers) != set(rules.numbers):
-        draft = "store.main.reread_events"
-        table.create(con, rules, draft, texts)
-        run(con, f"insert into {draft} by name select * exclude (was) from ({reread})")
-        run(con, f"drop table {rules.table}")
-        run(con, f"alter table {draft} rename to {identifier(f'events:{rules.name}')}")
-    if altered or gained:
-        run(con, "update sources set latest_time = null where source = ?", [rules.name])
-        table.close_batch(con, rules.name, batch, start_over=bool(altered))
+    run(con, f"drop table {rules.table}")
+    run(con, f"alter table {draft} rename to {identifier(f'events:{rules.name}')}")
+    table.close_batch(con, rules.name, start_over=True)
 
-    json_files = [file.id for file in files if file.read_to.shape.format == "json"]
-    set_aside.list_stored_rows(con, rules, [part.id for part in parts], json_files)
-    return returning_units(con, rules, files, 0) | set_aside.too_many(con, parts) | refusals
+    ids = [part.id for part in parts]
+    run(con, "delete from marks where source = ?", [rules.name])
+    numbers.survey(con, rules, ids, cached)
+    numbers.settle(con, rules)
+    set_aside.list_rows(con, rules, ids, files)
+    refusals = returning_units(con, rules, files, 0) | set_aside.unfit(con, rules, parts) | refusals
+    return [(file, refusals[file.id]) for file in files if file.id in refusals]
 
 
-def _respell(rules: Rules, files: Sequence[File], parts: Sequence[Part]) -> dict[int, Refused]:
+def _settle_order(rules: Rules, parts: Sequence[Part]) -> dict[int, Refused]:
     elsewhere, refusals = clues_of(parts), {}
-    by_file: dict[int, list[Part]] = {}
+    by_file = defaultdict(list)
     for part in parts:
-        by_file.setdefault(part.file, []).append(part)
-    for file in files:
-        if own := by_file.get(file.id):
-            try:
-                settled = spelling.settle(
-                    rules.source, file.read_to.shape, clues_of(own), elsewhere, own[-1].spelling
-                )
-            except Refused as refusal:
-                refusals[file.id] = refusal
-                continue
-            for part in own:
-                part.day_first, part.decimal_comma = settled
+        by_file[part.file].append(part)
+    for file, own in by_file.items():
+        try:
+            settled = spelling.day_first(rules.source, clues_of(own), elsewhere)
+        except Refused as refusal:
+            refusals[file] = refusal
+            continue
+        for part in own:
+            part.day_first = settled
     return refusals
 
 
-def _stored_text(
-    rules: Rules, before: Mapping[str, Any], texts: Sequence[str], numbers: Sequence[str]
-) -> str:
-    """The rows as they were read, with what they gave before in the struct `was`."""
+def _stored_text(rules: Rules, before: Mapping[str, Any], texts: Sequence[str]) -> str:
+    """The rows as they were read."""
     restored = [
         f"coalesce({text}, {times.rebuilt_text('stored.time', 'stored.time_form')}) as {text}"
         if name == before.get("time")
@@ -125,10 +87,7 @@ def _stored_text(
     line = "null::bigint"
     if not rules.source.time:
         line = "stored.rowid + 1" if "time" in before else "stored.line"
-    was = ["added", "key", "time", "day_end", "fine", "time_form", *map(number_column, numbers)]
     return f"""
-        select file, part, removed, {line} as line,
-            struct_pack({", ".join(f"{name} := {name}" for name in was)}) as was,
-            {", ".join(restored)}
-        from {rules.table} as stored
+        select file, part, {line} as line, {", ".join(restored)}
+        from {rules.table} as stored where removed is null
     """

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from liftwatch.storage.database import Connection, run
-from liftwatch.storage.events.columns import number_column, text_column
+from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.events.columns import text_column, unspelled
 from liftwatch.storage.events.re_exports import re_exports
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.sources.records import File, among
+
+_NON_ZERO = "true|yes|[ty]|([a-z]{3} ?)?[^a-z]*[1-9][^a-z]*"
 
 
 def returning_units(
@@ -18,13 +20,10 @@ def returning_units(
     if not (source.unit and rules.needs_rows_setting) or len(paths) < 2:
         return {}
     refusals = re_exports(con, rules, files, first_part) if source.time else {}
-    if source.time and not (rules.enrolling and rules.numbers):
+    if source.time and not source.arm:
         return refusals
     unit = text_column(source.unit)
-    wanted = "true"
-    if source.time:
-        is_exposure = f"{text_column(source.arm)} is not null" if source.arm else "true"
-        wanted = f"{rules.exposure} and {is_exposure}"
+    wanted = f"{text_column(source.arm)} is not null" if source.time and source.arm else "true"
     live = rules.live
     suspects = f"""
         with fresh as (select key from {live} and part >= {first_part} and {wanted}),
@@ -65,8 +64,7 @@ def _seen_before(unit: str) -> str:
 
 
 def _changed_exposures(rules: Rules, unit: str, files: Sequence[File]) -> str:
-    same_exposure = [rules.required[key] for key in ("arm",) if key in rules.required]
-    same_exposure += rules.where_columns
+    arm = rules.required["arm"]
     having: dict[str, list[int]] = {}
     for file in files:
         for column in file.columns:
@@ -74,15 +72,15 @@ def _changed_exposures(rules: Rules, unit: str, files: Sequence[File]) -> str:
     having.pop(rules.required["time"], None)
 
     def agree(column: str) -> str:
-        name = number_column(column) if column in rules.numbers else text_column(column)
-        test = f"new.{name} is not distinct from old.{name}"
+        new, old = (unspelled(f"{side}.{text_column(column)}") for side in ("new", "old"))
+        test = f"{new} is not distinct from {old}"
         if len(ids := having.get(column, [])) == len(files):
             return test
         return f"({test} or not ({among('new.file', ids)} and {among('old.file', ids)}))"
 
     has_value = [
-        f"coalesce({side}.{number_column(name)}, 0) <> 0"
-        for name in rules.numbers
+        f"regexp_full_match(lower({side}.{text_column(name)}), {literal(_NON_ZERO)})"
+        for name in having.keys() - {arm, rules.required["unit"]}
         for side in ("new", "old")
     ]
     return f"""
@@ -90,7 +88,8 @@ def _changed_exposures(rules: Rules, unit: str, files: Sequence[File]) -> str:
         from (select *, row_number() over () as number from suspects where is_new) as new
         join suspects as old on new.{unit} = old.{unit} and new.time = old.time
         where old.file <> new.file and (old.file < new.file or not old.is_new)
-            and {" and ".join(map(agree, same_exposure)) or "true"}
+            and {agree(arm)}
         group by new.number, new.file, new.{unit}
-        having not bool_or({" and ".join(map(agree, having))}) and bool_or({" or ".join(has_value)})
+        having not bool_or({" and ".join(map(agree, having))})
+            and bool_or({" or ".join(has_value) or "false"})
     """

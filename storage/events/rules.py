@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.database import literal
 from liftwatch.storage.events import columns
 from liftwatch.storage.events.columns import (
@@ -20,7 +19,7 @@ from liftwatch.storage.formats import times
 from liftwatch.storage.settings.tables import Experiment, Source
 
 _AHEAD = timedelta(hours=48)
-_METHOD = 2  # raise it when the same text and settings come to give other rows
+_METHOD = 3  # raise it when the same text and settings come to give other rows
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Rules:
     name: str
     source: Source
     experiments: Sequence[Experiment]
+    """They say which columns to provide, and never which rows or files count."""
     now: datetime
 
     @property
@@ -50,23 +50,6 @@ class Rules:
         return 20 if self.source.count else 14
 
     @cached_property
-    def enrolling(self) -> list[Experiment]:
-        return [experiment for experiment in self.experiments if experiment.source == self.name]
-
-    @cached_property
-    def metrics(self) -> list[tuple[Experiment, Metric]]:
-        return [
-            (experiment, metric)
-            for experiment in self.experiments
-            for metric in experiment.metrics.values()
-            if experiment.source_of(metric) == self.name
-        ]
-
-    @cached_property
-    def numbers(self) -> list[str]:
-        return columns.number_columns(self.name, self.source, self.experiments)
-
-    @cached_property
     def required(self) -> dict[str, str]:
         """The columns that every file needs, by the key of the source that names each."""
         keys = ("unit", "arm", "time", "id", "count")
@@ -77,22 +60,36 @@ class Rules:
         return sorted({self.required[key] for key in ("unit", "id") if key in self.required})
 
     @cached_property
-    def _wheres(self) -> list[dict[str, list[str]]]:
-        return [e.where for e in self.enrolling] + [metric.where for _, metric in self.metrics]
+    def numbers(self) -> list[str]:
+        return columns.number_columns(self.name, self.source, self.experiments)
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        """The columns that metrics read as numbers, each with a test for their rows."""
+        tests: dict[str, set[str]] = {}
+        for experiment in self.experiments:
+            for metric in experiment.metrics.values():
+                if experiment.source_of(metric) == self.name:
+                    test = f"{matches(metric.where)} and {in_experiment(experiment, metric)}"
+                    for name in metric.number_columns.values():
+                        tests.setdefault(column_key(name), set()).add(test)
+        return {name: f"({' or '.join(sorted(tests[name]))})" for name in sorted(tests)}
 
     @cached_property
     def where_columns(self) -> list[str]:
-        return sorted({column_key(column) for where in self._wheres for column in where})
-
-    @cached_property
-    def sought(self) -> list[str]:
-        """The arms and the `where` values."""
-        lists = [values for where in self._wheres for values in where.values()]
-        return [value for values in (*lists, *(e.arms for e in self.enrolling)) for value in values]
+        wheres = [e.where for e in self.experiments if e.source == self.name]
+        for e in self.experiments:
+            wheres += [m.where for m in e.metrics.values() if e.source_of(m) == self.name]
+        return sorted({column_key(column) for where in wheres for column in where})
 
     @cached_property
     def named(self) -> list[str]:
         return list(dict.fromkeys([*self.required.values(), *self.where_columns, *self.numbers]))
+
+    @property
+    def wanted(self) -> str:
+        """What the experiments want of the table. It is stored, to notice a change."""
+        return json.dumps([self.named, self.values])
 
     @property
     def opened_with(self) -> str:
@@ -102,54 +99,24 @@ class Rules:
     def needs_rows_setting(self) -> bool:
         """Whether a unit's return in another file could mean two things."""
         source = self.source
-        return bool(source.unit and not source.id and not source.rows and self.metrics)
+        return bool(source.unit and not source.id and not source.rows)
 
-    @cached_property
-    def exposure(self) -> str:
-        return _any([matches(experiment.where) for experiment in self.enrolling])
+    def number(self, name: str, is_typed: str) -> str:
+        """A column as numbers. Where `decimal` does not tell the mark, it guesses a point."""
+        is_told = f"({bool(self.source.decimal)} and not {is_typed})"
+        comma = f"({is_told} and {self.source.decimal == ','})"
+        return f"bounded(read_number({text_column(name)}, {comma}, {is_told}), {10**self.digits})"
 
-    @cached_property
-    def used(self) -> str:
-        """Whether some experiment or metric would use a row. With none yet, any row may be."""
-        tests = [matches(experiment.where) for experiment in self.enrolling]
-        return _any([*tests, *(self._outcome(*reader) for reader in self.metrics)] or ["(true)"])
-
-    @cached_property
-    def outcome(self) -> str:
-        """Whether some metric would use a row."""
-        return _any([self._outcome(*reader) for reader in self.metrics])
-
-    def judged(self, column: str) -> str:
-        """Whether a row's value in a number column matters."""
-        if column == self.required.get("count"):
-            return self.used
-        return _any(
-            [
-                self._outcome(experiment, metric)
-                for experiment, metric in self.metrics
-                for name in metric.number_columns.values()
-                if column_key(name) == column
-            ]
-        )
-
-    def parse(self, texts: str, day_first: str, comma: str) -> str:
+    def parse(self, texts: str, day_first: str, numbers: Sequence[str], is_typed: str) -> str:
         """`texts`, a query with `file`, `line` and the named text columns, and what they give.
 
-        That is `key`, `time`, `day_end`, `fine`, `time_form` and the number columns.
+        That is `key`, `time`, `day_end`, `fine`, `time_form` and the columns `numbers`.
         """
-        strict = self.source.decimal is not None
-        numbers = "".join(
-            f", read_number({text_column(name)}, {comma}, {strict}) as {number_column(name)}"
-            for name in self.numbers
-        )
-        bounded = [
-            f"if(abs({number}) <= {10**self.digits}, {number}, null) as {number}"
-            for number in map(number_column, self.numbers)
-        ]
+        read = "".join(f", {self.number(n, is_typed)} as {number_column(n)}" for n in numbers)
         ids = [f"read_id({text}) as {text}" for text in map(text_column, self.ids)]
-        numbered = f"select * {_replace(ids)} {numbers} from ({texts})"
+        numbered = f"select * {_replace(ids)} {read} from ({texts})"
         return f"""
-            select * {_replace(bounded)}, {columns.key_expression(self.source)} as key
+            select *, {columns.key_expression(self.source)} as key
             from ({self._with_time(numbered, day_first)})
         """
 
@@ -157,17 +124,11 @@ class Rules:
         """Each way for a parsed row to be unreadable: its test, and the words for it."""
         for name in self.ids:
             what = "is a rounded number, which different ids share; export the column as text"
-            yield f"has_lost_digits({text_column(name)})", _describe(name, what)
+            yield f"has_lost_digits({text_column(name)})", describe(name, what)
         if time := self.source.time:
-            yield "time is null", _describe(time, "is not a time; see the source's `time_format`")
-        for name in self.numbers:
-            number = number_column(name)
-            if name == self.required.get("count"):
-                wrong, what = f"coalesce({number} < 0, true)", "is not a count"
-            else:
-                wrong = columns.is_unreadable(name)
-                what = f"is not a number, or is past 1e{self.digits}"
-            yield f"({wrong} and {self.judged(name)})", _describe(name, what)
+            yield "time is null", describe(time, "is not a time; see the source's `time_format`")
+        if count := self.source.count:
+            yield f"coalesce({number_column(count)} < 0, true)", describe(count, "is not a count")
 
     def readable(self, stored: Collection[str]) -> str:
         """Whether a parsed row with the text columns `stored` can count, sooner or later."""
@@ -187,11 +148,14 @@ class Rules:
             "method": _METHOD,
             **self.required,
             **{key: getattr(self.source, key) for key in keys},
-            "where": self.where_columns,
-            "used": self.used,
-            "numbers": {name: self.judged(name) for name in self.numbers},
+            "time_text": self._keeps_time_text,
             "returning": self.needs_rows_setting,
         }
+
+    @property
+    def _keeps_time_text(self) -> bool:
+        others = [column for key, column in self.required.items() if key != "time"]
+        return self.required.get("time") in [*others, *self.where_columns, *self.numbers]
 
     def _with_time(self, query: str, day_first: str) -> str:
         source = self.source
@@ -199,9 +163,7 @@ class Rules:
             return f"""select *, null::timestamp as time, null::timestamp as day_end,
                 false as fine, null::utinyint as time_form from ({query})"""
         text = text_column(source.time)
-        others = [column for key, column in self.required.items() if key != "time"]
-        shared = self.required["time"] in [*others, *self.where_columns, *self.numbers]
-        form = "null::utinyint" if shared else times.form_of(text, source)
+        form = "null::utinyint" if self._keeps_time_text else times.form_of(text, source)
         time = f"if(form is null, {times.instant('iso', source)}, try_cast({text} as timestamp))"
         is_time = times.is_plausible("instant")
         # One step a value: DuckDB works out an alias anew at each use within a step.
@@ -221,9 +183,6 @@ class Rules:
             from timed
         """
 
-    def _outcome(self, experiment: Experiment, metric: Metric) -> str:
-        return f"{matches(metric.where)} and {in_experiment(experiment, metric)}"
-
 
 def blank(stored: Collection[str]) -> str:
     """Whether a parsed row has nothing in any of the text columns `stored`."""
@@ -239,15 +198,11 @@ def by_part(values: Mapping[int, int], kind: str) -> str:
     return f"('{listed}'::integer[])[part - {first - 1}]::{kind}"
 
 
-def _any(tests: Sequence[str]) -> str:
-    return "true" if "(true)" in tests else f"({' or '.join(sorted(set(tests))) or 'false'})"
-
-
 def _replace(columns: Sequence[str]) -> str:
     return f"replace ({', '.join(columns)})" if columns else ""
 
 
-def _describe(column: str, what: str) -> str:
+def describe(column: str, what: str) -> str:
     text = text_column(column)
     quoted = f"""'"' || left({text}, 80) || '" ' || {literal(what)}"""
     return f"{literal(column + ' ')} || coalesce({quoted}, 'is blank')"

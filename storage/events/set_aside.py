@@ -7,13 +7,21 @@ from typing import NamedTuple
 
 from liftwatch.storage.database import Connection, run
 from liftwatch.storage.events import table
-from liftwatch.storage.events.rules import Rules, blank
-from liftwatch.storage.formats import scanning
+from liftwatch.storage.events.columns import is_unreadable, number_column, text_column
+from liftwatch.storage.events.rules import Rules, blank, describe
+from liftwatch.storage.formats import scanning, spelling
 from liftwatch.storage.formats.delimited import Misfit
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.shape import Piece, Shape
-from liftwatch.storage.sources.records import Part, among, insert_many
+from liftwatch.storage.sources.records import File, Part, among, insert_many
 
+VALUE = "unreadable_value"
+"""The reason of a row that counts, but has a value that some metric cannot read."""
+
+BOTH_WAYS = (
+    "may have a decimal mark or a thousands separator, and the other rows do not settle it; "
+    'set the source\'s `decimal` to "." or ","'
+)
 _FEW, _SHARE = 10, 0.01
 _SMALL = 10_000  # lines that take no time to walk
 
@@ -30,7 +38,8 @@ def find_lines(
 ) -> dict[int, Refused]:
     """Records the parts' anchors and their misfits. Gives the files with an open quote."""
     parts = among("part", stored)
-    query = f"select distinct part from {rules.table} where {parts} and added is null"
+    flaws = " or ".join(["added is null", *map(is_unreadable, rules.values)])
+    query = f"select distinct part from {rules.table} where {parts} and ({flaws})"
     flawed = {part for (part,) in run(con, query)}
     anchors = []
     listed: list[dict[str, object]] = []
@@ -54,6 +63,7 @@ def find_lines(
 
 
 def _misfit_row(part: Part, shape: Shape, misfit: Misfit, line: int) -> dict[str, object]:
+    """It quotes nothing: where the fields are out of place, any of them may be a private one."""
     is_blank = not misfit.text.replace(shape.delimiter, "").strip()
     fault = "a quote is out of place" if misfit.bad_quote else f"not {len(shape.names)} fields"
     return {
@@ -61,74 +71,103 @@ def _misfit_row(part: Part, shape: Shape, misfit: Misfit, line: int) -> dict[str
         "file": part.file,
         "line": line,
         "reason": "blank" if is_blank else "unreadable",
-        "detail": None if is_blank else f"{fault}: {misfit.text.strip()[:80]}",
+        "detail": None if is_blank else fault,
         "part": part.id,
         "stored": False,
     }
 
 
-def list_stored_rows(
-    con: Connection, rules: Rules, parts: Collection[int], json_files: Collection[int]
-) -> None:
-    """Lists anew the stored rows of `parts` that do not count, each with its reason."""
-    rows = f"{rules.table} where {among('part', parts)}"
-    run(con, f"delete from set_aside where stored and {among('part', parts)}")
-    if not (flawed := run(con, f"select distinct part from {rows} and added is null")):
-        return
-    rows = f"{rules.table} where {among('part', [part for (part,) in flawed])}"
+def list_rows(con: Connection, rules: Rules, parts: Collection[int], files: Sequence[File]) -> None:
+    """Lists anew the stored rows of `parts` that do not count. `files` include theirs."""
+    is_json = among("file", [file.id for file in files if file.read_to.shape.format == "json"])
+    is_blank = blank(table.stored_columns(con, rules))
     faults = " ".join(f"when {test} then {words}" for test, words in rules.faults())
+    judged = f"""
+        case when {is_blank} then if({is_json}, 'not a JSON object with values', null) {faults}
+        end as fault,
+        case when fault is not null then 'unreadable' when {is_blank} then 'blank' else 'future'
+        end as reason,
+        if(reason = 'future', 'dated ' || time || ' UTC', fault) as detail,
+        if(reason = 'future', time, null) as due
+    """
+    _list(con, rules, parts, f"reason <> '{VALUE}'", "added is null", judged)
+
+
+def list_values(con: Connection, rules: Rules, parts: Collection[int]) -> None:
+    """Lists anew the rows that count, but for a value that some metric cannot read."""
+    tests = {name: f"{is_unreadable(name)} and {read}" for name, read in rules.values.items()}
+    cases = " ".join(f"when {test} then {fault_of_number(rules, n)}" for n, test in tests.items())
+    flawed = f"added >= 0 and ({' or '.join(tests.values()) or 'false'})"
+    judged = f"'{VALUE}' as reason, case {cases} end as detail, null as due"
+    _list(con, rules, parts, f"reason = '{VALUE}'", flawed, judged)
+
+
+def fault_of_number(rules: Rules, name: str) -> str:
+    """SQL for what is wrong with a row's unreadable value."""
+    reads_both_ways = f"number_clue({text_column(name)}) in {tuple(spelling.BOTH_WAYS)}"
+    other = describe(
+        name, f"is not a number, or is past 1e{rules.digits}; see the source's `decimal`"
+    )
+    return f"if({reads_both_ways}, {describe(name, BOTH_WAYS)}, {other})"
+
+
+def _list(
+    con: Connection, rules: Rules, parts: Collection[int], earlier: str, flawed: str, judged: str
+) -> None:
+    """The `flawed` rows with their lines, in place of the `earlier` ones."""
+    within = among("part", parts)
+    run(con, f"delete from set_aside where stored and {within} and {earlier}")
+    if not (
+        found := run(con, f"select distinct part from {rules.table} where {within} and {flawed}")
+    ):
+        return
+    rows = f"{rules.table} where {among('part', [part for (part,) in found])}"
     run(
         con,
         f"""
         insert into set_aside by name
-        with judged as (
-            select file, part, rowid, time, {rules.used} as wanted,
-                {blank(table.stored_columns(con, rules))} as is_blank,
-                is_blank and {among("file", json_files)} as is_broken,
-                case when is_broken then 'not a JSON object with values' when is_blank then null
-                    {faults} end as detail
-            from {rows} and added is null
-        ), placed as (
-            select judged.*, judged.rowid - first as position
-            from judged
+        with placed as (
+            select *, row - first as position
+            from (select file, part, rowid as row, {judged} from {rows} and {flawed})
             join (select part, min(rowid) as first from {rows} group by part) using (part)
         )
-        select ? as source, file, part, true as stored,
-            anchors.line + placed.position - anchors.position as line,
-            case when placed.detail is not null then 'unreadable' when is_blank then 'blank'
-                else 'future' end as reason,
-            if(reason = 'future', 'dated ' || time || ' UTC', placed.detail) as detail,
-            if(is_broken, null, wanted) as used, if(reason = 'future', time, null) as due
+        select ? as source, file, part, true as stored, reason, detail, due,
+            anchors.line + placed.position - anchors.position as line
         from placed asof left join anchors using (part, position)
         """,
         [rules.name],
     )
 
 
-def too_many(con: Connection, parts: Sequence[Part]) -> dict[int, Refused]:
-    """The files of `parts`, which are all their live ones, that have too many unreadable rows."""
+def is_too_many(unreadable: int, rows: int) -> bool:
+    return bool(unreadable) and (unreadable == rows or unreadable > max(_FEW, _SHARE * rows))
+
+
+def unfit(con: Connection, rules: Rules, parts: Sequence[Part]) -> dict[int, Refused]:
+    """The files of `parts`, which are all their live ones, that are too unreadable to load."""
     rows: Counter[int] = Counter()
-    used: Counter[int] = Counter()
     for part in parts:
         rows[part.file] += part.rows
-        used[part.file] += part.used
     tallies = f"""
-        select file, count(*) filter (reason = 'blank'),
-            count(*) filter (reason = 'blank' and used),
-            count(*) filter (reason = 'unreadable' and used), count(*) filter (against),
-            first([line::varchar, detail] order by line) filter (against)
-        from (select *, reason = 'unreadable' and coalesce(used, true) as against from set_aside)
-        where {among("file", rows)} group by file
+        select file, count_if(reason = 'blank'), count_if(reason = 'unreadable'),
+            first((line, detail) order by line) filter (reason = 'unreadable')
+        from set_aside where {among("file", rows)} group by file
     """
-    refusals = {}
-    for file, blanks, used_blanks, used_bad, bad, first in run(con, tallies):
-        for count, total in ((bad, rows[file] - blanks), (used_bad, used[file] - used_blanks)):
-            if count and (count == total or count > max(_FEW, _SHARE * total)):
-                line, detail = first
-                refusals[file] = Refused(
-                    f"{count:,} of {total:,} rows are unreadable, "
-                    f"{f'the first on line {line}' if line else 'for example'}: {detail}. "
-                    "Mend the file or the source's settings."
-                )
-                break
+    refusals = {
+        file: Refused(
+            f"{bad:,} of {rows[file] - blanks:,} rows are unreadable, "
+            f"{f'the first on line {first[0]}' if first[0] else 'for example'}: {first[1]}. "
+            "Mend the file or the source's settings."
+        )
+        for file, blanks, bad, first in run(con, tallies)
+        if is_too_many(bad, rows[file] - blanks)
+    }
+    if count := rules.source.count:
+        unsettled = f"""
+            select file, min({describe(count, BOTH_WAYS)}) from {rules.table}
+            where {among("file", rows)} and added >= 0 and removed is null
+                and {number_column(count)} is null
+            group by file
+        """
+        refusals |= {file: Refused(f"its {what}.") for file, what in run(con, unsettled)}
     return refusals

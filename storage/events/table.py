@@ -4,23 +4,26 @@ Beside the columns that `columns.py` lists, a row has its `part`, and its `time_
 that stands in for the time's text. A part's rows lie together, in the order of the file.
 """
 
-from collections.abc import Collection, Iterable
+import secrets
+from collections.abc import Collection, Iterable, Sequence
 
 from liftwatch.storage.database import Connection, run, scalar
 from liftwatch.storage.events.columns import NUMBER, events_table, number_column, text_column
 from liftwatch.storage.events.rules import Rules
-from liftwatch.storage.sources.records import among
+from liftwatch.storage.formats import times
+from liftwatch.storage.sources.records import Part, among
 
-_PURGE_SHARE = 0.1
 # Left to choose, DuckDB tries every method on every column, which doubles the time of a load.
 # Hashes and ids hardly compress at all.
 _RAW, _RUNS, _PACKED = (f"using compression {way}" for way in ("uncompressed", "rle", "bitpacking"))
 
 
-def create(con: Connection, rules: Rules, table: str, texts: Iterable[str]) -> None:
+def create(
+    con: Connection, rules: Rules, table: str, texts: Iterable[str], numbers: Iterable[str]
+) -> None:
     ids = {rules.required.get("unit"), rules.required.get("id")}
     own = [f"{text_column(name)} varchar {_RAW if name in ids else ''}" for name in texts]
-    own += [f"{number_column(name)} {NUMBER}" for name in rules.numbers]
+    own += [f"{number_column(name)} {NUMBER}" for name in numbers]
     run(
         con,
         f"""
@@ -54,44 +57,59 @@ def next_batch(con: Connection, source: str) -> int:
     return int(scalar(con, "select batch + 1 from sources where source = ?", [source]))
 
 
-def close_batch(con: Connection, source: str, batch: int, *, start_over: bool = False) -> None:
+def close_batch(con: Connection, source: str, *, start_over: bool = False) -> None:
     """With `start_over`, readers cannot tell any earlier batch."""
-    latest = f"select max(time) from {events_table(source)} where added >= 0 and removed is null"
-    [(before,)] = run(con, "select latest_time from sources where source = ?", [source])
-    # Bounded by the latest time so far, the search skips nearly all of the table.
-    found = before and scalar(con, f"{latest} and time >= ?", [before])
     run(
         con,
-        "update sources set batch = $1, oldest = if($2, $1, oldest), latest_time = $3 "
-        "where source = $4",
-        [batch, start_over, found or scalar(con, latest), source],
+        """update sources set batch = batch + 1, oldest = if(?, batch + 1, oldest),
+            tokens = list_append(tokens, ?) where source = ?""",
+        [start_over, secrets.randbits(32), source],
     )
 
 
-def take_back(con: Connection, source: str, parts: Collection[int], batch: int) -> None:
+def survey(con: Connection, rules: Rules, parts: Sequence[Part]) -> dict[int, int]:
+    """Fills in each part's `clues` to the order of day and month. Gives the number of its rows."""
+    by_id = {part.id: part for part in parts}
+    stored = dict.fromkeys(by_id, 0)
+    for part in parts:
+        part.clues = {}
+    text = text_column(rules.source.time) if rules.source.time else "null::varchar"
+    query = f"""
+        select part, if({text} is null, null, {times.clue(text, rules.source)}), min({text}),
+            count(*)
+        from {rules.table} where {among("part", by_id)} group by 1, 2
+    """
+    for id, clue, value, count in run(con, query):
+        stored[id] += count
+        if clue:
+            by_id[id].clues[clue] = value[:80]
+    return stored
+
+
+def take_back(con: Connection, source: str, parts: Collection[int]) -> None:
+    """As of the next batch."""
     if parts:
-        run(
-            con, f"update {events_table(source)} set removed = {batch} where {among('part', parts)}"
-        )
-        run(con, f"update parts set removed = {batch} where {among('id', parts)}")
-        run(con, f"delete from set_aside where {among('part', parts)}")
-        run(con, f"delete from anchors where {among('part', parts)}")
+        batch, within = next_batch(con, source), among("part", parts)
+        run(con, f"update {events_table(source)} set removed = {batch} where {within}")
+        run(con, f"update parts set removed = {batch}, clues = map {{}} where {among('id', parts)}")
+        for table in ("set_aside", "anchors", "marks"):
+            run(con, f"delete from {table} where {within}")
 
 
-def purge(con: Connection, source: str) -> None:
-    """Deletes the rows that were taken back, once they are a fair share of the table."""
+def purge(con: Connection, source: str, least: float = 0.1) -> None:
+    """Deletes the rows that were taken back, once they are over the share `least` of the table."""
     [(gone, rows, last)] = run(
         con,
         "select sum(rows) filter (removed >= 0), sum(rows), max(removed) from parts "
         "where source = ?",
         [source],
     )
-    if gone and gone > _PURGE_SHARE * rows:
+    if gone and gone > least * rows:
         run(con, f"delete from {events_table(source)} where removed >= 0")
         run(con, "update sources set oldest = greatest(oldest, ?) where source = ?", [last, source])
         # A withdrawn file's digests are kept, so that its copies stay out too.
         removed = "source = ? and removed >= 0"
-        run(con, f"update parts set rows = 0, used = 0 where {removed}", [source])
+        run(con, f"update parts set rows = 0 where {removed}", [source])
         withdrawn = "select id from files where status = 'withdrawn'"
         run(con, f"delete from parts where {removed} and file not in ({withdrawn})", [source])
 
@@ -109,4 +127,4 @@ def release_due_rows(con: Connection, rules: Rules) -> None:
         where added is null and removed is null and {rules.counts(stored_columns(con, rules))}""",
     )
     run(con, f"delete from set_aside where source = ? and due <= {rules.horizon}", [rules.name])
-    close_batch(con, rules.name, batch)
+    close_batch(con, rules.name)

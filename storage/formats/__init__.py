@@ -1,6 +1,6 @@
 """From a user's file to columns of text, and from text to times and numbers. Nothing is stored.
 
-`listing` finds the files, `content` unpacks and decodes one, and `staging` copies its rows to a
+`content` unpacks and decodes a file, and `staging` copies its rows to a
 scratch file that DuckDB can scan. `delimited`, `json_lines`, `typed` and `workbook` know the
 formats; times.sql, numbers.sql and `spelling` know how values are written.
 """

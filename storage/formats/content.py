@@ -6,7 +6,8 @@ import os
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO, Literal
@@ -18,22 +19,23 @@ from liftwatch.storage.sources.skipping import why_skipped
 
 Chunks = Iterator[bytes]
 Kind = Literal["text", "cells", "parquet"]
-"""Cells come from a workbook or a frame, and are handed on as CSV."""
+"""Cells come from a workbook, and are handed on as CSV."""
 
-# Given a free choice, the detector takes Western text for one of many rare code pages.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_HIGH_BYTES = bytes(range(0x80, 0x100))
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError, UnicodeError)
 
 
-@contextmanager
-def open_content(
-    path: str, source: Source, named: Collection[str], sought: Collection[str] = ()
-) -> Iterator[tuple[Kind, Chunks]]:
-    """Text comes in whole lines that end in LF. An unended last line is a chunk of its own.
+@dataclass
+class Content:
+    kind: Kind
+    chunks: Chunks
+    """Text comes in whole lines that end in LF. An unended last line is a chunk of its own."""
+    is_western: bool = False
+    """Whether the text so far was taken for Windows-1252, which nearly any bytes pass for."""
 
-    `named` are the columns that the settings name, and `sought` the values.
-    """
+
+@contextmanager
+def open_content(path: str, source: Source, named: Collection[str]) -> Iterator[Content]:
+    """`named` are the columns that the source's settings name."""
     try:
         with ExitStack() as stack:
             file = stack.enter_context(Path(path).open("rb"))
@@ -45,16 +47,17 @@ def open_content(
             elif start == b"PK\x03\x04":
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 if workbook.is_workbook(archive):
-                    yield "cells", _lines(workbook.as_csv(archive, path, source, named))
+                    yield Content("cells", _lines(workbook.as_csv(archive, path, source, named)))
                     return
                 stream = stack.enter_context(archive.open(_only_member(archive)))
             chunks = _read(stream, file)
             first = next(chunks, b"")
-            if first.startswith(b"PAR1"):
-                yield "parquet", chain([first], chunks)
-            else:
-                text = _utf8(chain([first], chunks), source.encoding, [*named, *sought])
-                yield "text", _lines(text)
+            content = Content(
+                "parquet" if first.startswith(b"PAR1") else "text", chain([first], chunks)
+            )
+            if content.kind == "text":
+                content.chunks = _lines(_utf8(content.chunks, source.encoding, content))
+            yield content
     except _DAMAGED as error:
         raise Refused(
             f"it is cut short or damaged ({error}). If it is still being written, "
@@ -89,25 +92,19 @@ def _read(stream: IO[bytes] | gzip.GzipFile, file: IO[bytes]) -> Chunks:
         yield chunk
 
 
-def _utf8(chunks: Chunks, given: str | None, expected: Collection[str]) -> Chunks:
-    """The first chunk that is not ASCII settles the encoding."""
-    encoding = given or "ascii"
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _utf8(chunks: Chunks, given: str | None, content: Content) -> Chunks:
+    """The first chunk that is not plain ASCII settles the encoding."""
+    for chunk in chunks:
+        if not chunk.isascii() or (given and chunk.decode(given, "replace").encode() != chunk):
+            break
+        yield chunk
+    else:
+        return
+    encoding = _encoding_of(chunk, given)
+    content.is_western = encoding == "cp1252" and not given
     try:
-        for chunk in chunks:
-            if not chunk.isascii():
-                break
-            yield decoder.decode(chunk).encode() if given else chunk
-        else:
-            chunk = b""
-        if chunk and (not given or _is_utf8(chunk)):
-            encoding = "utf_8" if given else _encoding_of(chunk)
-            decoder = codecs.getincrementaldecoder(encoding)()
-        if encoding == "cp1252" and not given:
-            _check_western(expected)
-        yield decoder.decode(chunk).removeprefix("\ufeff").encode()
-        yield from (decoder.decode(chunk).encode() for chunk in chunks)
-        yield decoder.decode(b"", final=True).encode()
+        for index, text in enumerate(codecs.iterdecode(chain([chunk], chunks), encoding)):
+            yield (text if index else text.removeprefix("\ufeff")).encode()
     except UnicodeError as error:
         raise Refused(
             f"it is not text in {encoding} ({error}). Set the source's `encoding`; or, if it is "
@@ -115,35 +112,14 @@ def _utf8(chunks: Chunks, given: str | None, expected: Collection[str]) -> Chunk
         ) from None
 
 
-def _is_utf8(chunk: bytes) -> bool:
-    """Other encodings hardly ever pass, so a source may mix such files with its `encoding`."""
-    try:
-        return b"\0" not in chunk and not codecs.utf_8_decode(chunk)[0].isascii()
-    except UnicodeError:
-        return False
-
-
-def _check_western(expected: Collection[str]) -> None:
-    """Any bytes pass for Windows-1252, but then text in another script could match nothing."""
-    for text in expected:
-        if text.encode("cp1252", "ignore").decode("cp1252") != text:
-            raise Refused(
-                f'it is not UTF-8, and as Windows-1252 it could not hold "{text}". Set the '
-                'source\'s `encoding`, such as "cp1251" or "shift_jis".'
-            )
-
-
-def _encoding_of(chunk: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # A chunk may stop in the middle of a character. Only validity counts, so any mess passes.
-    sample = chunk.rstrip(_HIGH_BYTES) if b"\0" not in chunk else chunk[: len(chunk) // 2 * 2 - 2]
-    matches = from_bytes(
-        sample, steps=1, chunk_size=32, threshold=100, cp_isolation=_ENCODINGS,
-        preemptive_behaviour=False,
-    )  # fmt: skip
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in _ENCODINGS if name in fitting), "utf_8")
+def _encoding_of(chunk: bytes, given: str | None) -> str:
+    """Other encodings hardly ever pass for UTF-8, so a source may mix it with its `encoding`."""
+    with suppress(UnicodeError):
+        text, _ = codecs.utf_8_decode(chunk)  # but for a character that the chunk cuts short
+        if not given or not (text.isascii() or "\0" in text):
+            return "utf_8"
+    has_mark = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return given or ("utf_16" if has_mark else "cp1252")
 
 
 def _lines(chunks: Chunks) -> Chunks:

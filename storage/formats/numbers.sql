@@ -36,6 +36,10 @@ create or replace temp macro read_number(t, comma, strict) as case
     )
 end;
 
+-- In a list, so that `number` is worked out once.
+create or replace temp macro bounded(number, most) as
+    list_transform([number], lambda x: if(abs(x) <= most, x, null))[1];
+
 create or replace temp macro number_clue(t) as case
     when not (contains(t, '.') or contains(t, ',')) then null
     when not contains(t, ',') and t not like '%.___' and try_cast(t as double) is not null

@@ -12,7 +12,12 @@ from liftwatch.storage.formats.delimited import Misfit
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.shape import Piece, Shape, all_columns
 
-_SCANS = {"csv": delimited.scan, "json": json_lines.scan, "parquet": typed.scan}
+_SCANS = {
+    "csv": delimited.scan,
+    "json": json_lines.scan,
+    "parquet": typed.scan,
+    "table": typed.scan_table,
+}
 _PADDING = r"[\s\pZ\x00\x{200b}\x{feff}]+"
 
 

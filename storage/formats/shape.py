@@ -12,14 +12,14 @@ from liftwatch.storage.events.columns import column_key
 
 
 class Shape(NamedTuple):
-    format: Literal["csv", "json", "parquet"]
+    format: Literal["csv", "json", "parquet", "table"]
     typed: bool = False
     """Whether a program wrote its numbers, and so with a decimal point."""
     delimiter: str = ""
     names: tuple[str, ...] = ()
     """The columns as the file spells them; empty for one without a name."""
     places: tuple[str, ...] = ()
-    """Where each column is: a JSON pointer, or SQL over a Parquet file."""
+    """Where each column is: a JSON pointer, or SQL over a Parquet file or a table."""
 
     @property
     def columns(self) -> list[str]:
@@ -27,7 +27,7 @@ class Shape(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """A scratch file of rows, without a header."""
+    """Rows without a header: a scratch file, or in the format "table" a temporary table."""
 
     path: Path
     first_line: int

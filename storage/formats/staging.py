@@ -6,12 +6,12 @@ so a file is the same file under another packing, encoding or line end.
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from threading import Thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.formats import delimited, json_lines, typed
@@ -42,6 +42,7 @@ class Staged:
     digests: dict[int, str]
     """Of the text up to each offset that was asked for, and up to its end."""
     partition: tuple[tuple[str, str], ...] = ()
+    is_western: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -71,9 +72,7 @@ class Stager:
     source: Source
     named: Collection[str]
     """Columns that the header should have."""
-    sought: Collection[str] = ()
-    """Values that the settings look for."""
-    _copies: int = field(default=0, init=False)
+    _copies: Iterator[int] = field(default_factory=count, init=False)
     _headers: dict[bytes, Shape] = field(default_factory=dict, init=False)
 
     def stage(
@@ -89,7 +88,8 @@ class Stager:
         """
         if file.problem:
             raise Refused(file.problem)
-        with open_content(file.path, self.source, self.named, self.sought) as (kind, chunks):
+        with open_content(file.path, self.source, self.named) as content:
+            kind, chunks = content.kind, content.chunks
             head = next(chunks, b"")
             if after:
                 shape, start, offsets = after.shape, after.resume, [after.length]
@@ -97,7 +97,10 @@ class Stager:
                 shape, start = self._shape(kind, head, file.name)
             if most_lines and kind != "parquet":
                 chunks = _first_lines(chunks, most_lines - head.count(b"\n"))
-            staged = _copy(chain([head], chunks), shape, start, offsets, self._next_path())
+            staged = _copy(
+                chain([head], chunks), shape, start, offsets, self.scratch / str(next(self._copies))
+            )
+            staged.is_western = content.is_western
         if (now := look_at(file.path, file.name)) and now.stamp != file.stamp:
             self._check_only_grew(file, staged)
         if partition := tuple(partition_of(file.name).items()):
@@ -105,23 +108,10 @@ class Stager:
             staged.pieces = [piece._replace(partition=partition) for piece in staged.pieces]
         return staged
 
-    def stage_frame(self, file: Found) -> Staged:
-        """For what `typed.write_frame` wrote. Its lines are numbered as the frame's rows."""
-        with open_content(file.path, Source.model_construct(encoding="utf_8"), ()) as (_, chunks):
-            head = next(chunks)
-            shape, start = self._shape("cells", head, file.name)
-            staged = _copy(chain([head], chunks), shape, start, (), self._next_path())
-        staged.pieces = [piece._replace(first_line=1) for piece in staged.pieces]
-        return staged
-
-    def _next_path(self) -> Path:
-        self._copies += 1
-        return self.scratch / str(self._copies)
-
     def digest_up_to(self, file: Found, length: int, source: Source) -> str | None:
         digests = _Digests([length])
-        with open_content(file.path, source, self.named) as (_, chunks):
-            for chunk in chunks:
+        with open_content(file.path, source, self.named) as content:
+            for chunk in content.chunks:
                 digests.update(chunk)
                 if digests.length >= length:
                     break
@@ -145,6 +135,16 @@ class Stager:
         if not (head.endswith(b"\n") and shape.columns):
             return Shape("csv"), 0  # not even the header is there yet
         return shape._replace(typed=kind == "cells"), start
+
+
+def stage_table(con: Connection, rows: Any, name: str) -> Staged:
+    """Copies a frame or an Arrow stream to the temporary table `name`."""
+    shape, lines = typed.copy_table(con, rows, name)
+    digests = _Digests(())
+    for text in typed.as_csv(con, shape, name, lines):
+        digests.update(text.encode())
+    pieces = [Piece(Path(name), 1, lines)] if lines else []
+    return Staged(shape, pieces, digests.length, digests.length, digests.finish())
 
 
 def find_columns(con: Connection, files: Sequence[Staged]) -> dict[int, Refused]:

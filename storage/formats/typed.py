@@ -1,16 +1,16 @@
 """Parquet files and data frames: their values as the text that a CSV file would have."""
 
 import glob
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import duckdb
 
-from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.database import Connection, identifier, literal, run
+from liftwatch.storage.database import Connection, identifier, literal, run, scalar
 from liftwatch.storage.formats.limits import Refused, check_columns
 from liftwatch.storage.formats.shape import Piece, Shape, distinct_names, path_list
+
+_ROWS_AT_ONCE = 100_000
 
 
 def parquet_shape(con: Connection, piece: Piece) -> Shape:
@@ -31,20 +31,40 @@ def scan(shape: Shape, pieces: Sequence[Piece]) -> tuple[str, list[str]]:
     return f"read_parquet({path_list(pieces)})", list(shape.places)
 
 
-def write_frame(con: Connection, frame: Any, path: Path) -> None:
-    """As CSV, so that equal contents are equal bytes whichever library holds them."""
+def copy_table(con: Connection, rows: Any, table: str) -> tuple[Shape, int]:
+    """Gives the shape of the temporary `table` that it makes, and its number of rows."""
+    con.register("handed", rows)
     try:
-        con.register("frame", frame)
-        names, places = _columns(con.sql("from frame"))
-        texts = [f"{sql} as {identifier(n)}" for n, sql in zip(names, places, strict=True) if n]
-        run(con, f"copy (select {', '.join(texts)} from frame) to {literal(path)} (format csv)")
-    except (duckdb.InvalidInputException, duckdb.NotImplementedException, TypeError) as error:
-        raise UsageError(
-            f"this {type(frame).__name__} cannot be read as a table; give a polars, pandas or "
-            f"Arrow frame. {str(error).splitlines()[0]}"
-        ) from None
+        named = {n: sql for n, sql in zip(*_columns(con.sql("from handed")), strict=True) if n}
+        fields = tuple(f"field{place}" for place in range(len(named)))
+        texts = ", ".join(map("{} as {}".format, named.values(), fields))
+        count = scalar(con, f"create or replace temp table {table} as select {texts} from handed")
     finally:
-        con.unregister("frame")
+        con.unregister("handed")
+    return Shape("table", True, "", tuple(named), fields), count
+
+
+def scan_table(shape: Shape, pieces: Sequence[Piece]) -> tuple[str, list[str]]:
+    tables = [f"select {i} as file_index, * from temp.{p.path}" for i, p in enumerate(pieces)]
+    return f"({' union all '.join(tables)})", list(shape.places)
+
+
+def as_csv(con: Connection, shape: Shape, table: str, rows: int) -> Iterator[str]:
+    """For its digest: equal contents are equal text, whichever library or file holds them."""
+
+    def line(texts: Iterable[str]) -> str:
+        fields = (
+            f"""if(regexp_matches({text}, '^$|[,"#\\r\\n]'),
+                '"' || replace({text}, '"', '""') || '"', coalesce({text}, ''))"""
+            for text in texts
+        )
+        joined = f"concat_ws(',', {', '.join(fields)})"
+        return f"regexp_replace({joined}, '\\r\\n?', chr(10), 'g') || chr(10)"
+
+    yield scalar(con, f"select {line(map(literal, shape.names))}")
+    lines = f"select string_agg({line(shape.places)}, '' order by rowid) from temp.{table}"
+    for start in range(0, rows, _ROWS_AT_ONCE):
+        yield scalar(con, f"{lines} where rowid >= {start} and rowid < {start + _ROWS_AT_ONCE}")
 
 
 def _int96_fields(con: Connection, piece: Piece, relation: duckdb.DuckDBPyRelation) -> set[str]:

@@ -11,16 +11,16 @@ from pathlib import Path
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import Key, Mistake
 from liftwatch.storage import layout
-from liftwatch.storage.database import Connection, Row, open_store, rows, run, scalar
+from liftwatch.storage.database import Connection, Row, log_of, open_store, rows, run, scalar
 from liftwatch.storage.events.columns import events_table, matches, text_column
-from liftwatch.storage.events.ingest import carry_out
+from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
-from liftwatch.storage.events.source_load import SourceLoad
 from liftwatch.storage.events.table import stored_columns
 from liftwatch.storage.inspection.assignment import assigned_on
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.settings.project_file import ProjectFileError
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
+from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.sources.listing import list_files
 
 _PRESENT = "added is not null and removed is null"
@@ -67,15 +67,18 @@ def _copy_store(folder: Path, scratch: Path) -> None:
     store, copy = layout.store_file(folder), layout.store_file(scratch)
     copy.parent.mkdir()
     with project_lock(folder) if store.exists() else nullcontext():
-        for path in store.parent.glob(f"{store.name}*"):  # with its log, if a run was killed
-            shutil.copyfile(path, copy.with_name(path.name))
+        for path, to in ((store, copy), (log_of(store), log_of(copy))):  # a kill leaves a log
+            if path.exists():
+                shutil.copyfile(path, to)
 
 
 def _load(con: Connection, folder: Path, scratch: Path, rules: Rules, found: Rehearsal) -> None:
     files, skipped = list_files(folder, rules.source.path)
     found.skipped |= skipped
     try:
-        loaded = carry_out(con, folder, [SourceLoad(con, rules, files, 0)], scratch)
+        loaded = ingest(
+            con, folder, [kind_of(rules.source)(con, folder, rules, 0)], scratch=scratch
+        )
     except ProjectFileError as error:
         found.mistakes += error.mistakes
         return
@@ -129,7 +132,8 @@ def _finer_unit(
         return
     rules = Rules(experiment.source, source, [experiment], datetime.min)
     others = [column for column in stored_columns(con, rules) if column not in rules.named]
-    exposures = f"select *, rowid as row from {rules.table} where {_PRESENT} and {rules.exposure}"
+    own = f"{_PRESENT} and {matches(experiment.where)}"
+    exposures = f"select *, rowid as row from {rules.table} where {own}"
     unit = text_column(source.unit) if source.unit else "row"
     if column := assigned_on(con, exposures, unit, text_column(source.arm), others):
         yield (

@@ -53,7 +53,7 @@ def publish(con: Connection, folder: Path) -> None:
 
 def _open_draft(con: Connection, target: Path, draft: Path) -> None:
     queries = repr(
-        (PER_LOOK, PER_EXPERIMENT, WHOLE, VIEWS, scalar(con, "select id from store.identity"))
+        (PER_LOOK, PER_EXPERIMENT, WHOLE, VIEWS, run(con, "from store.identity, store.erasures"))
     )
     edition = hashlib.sha256(queries.encode()).hexdigest()
     _remove(draft)

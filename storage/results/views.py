@@ -81,7 +81,10 @@ WHOLE = {
     """,
     "health": f"""
         with roles as (select distinct experiment, metric, source from stored.fates),
-        unread as (select source, reason, count(*) as rows from store.set_aside group by all)
+        unread as (
+            select source, reason, count(*) as rows from store.set_aside
+            where reason <> 'unreadable_value' group by all  -- each metric counts those itself
+        )
         select experiment, metric, source,
             if(reason = 'counted' and label is not null, 'identical_rows', reason) as reason,
             rows, null::bigint as units,

@@ -63,8 +63,9 @@ def sound_part(document: Mapping[str, Any]) -> Settings:
         if settings is not None:
             return settings
         # Without its `source`, a metric would read another one.
-        keys = [key[:-1] if key[-1] == "source" else key for key, _ in mistakes]
-        document = _without(document, [_present(document, key) for key in keys])
+        keys = [key[:-1] if key[2:] and key[-1] == "source" else key for key, _ in mistakes]
+        rest = _without(document, [_present(document, key) for key in keys])
+        document = {} if rest == document else rest
 
 
 class ProjectFileError(UsageError):

@@ -1,8 +1,7 @@
 """Tells what each changed file means: new, grown, moved, a duplicate, or overwritten."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from liftwatch.storage.database import Connection
@@ -10,53 +9,12 @@ from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.staging import Staged, Stager, find_columns
 from liftwatch.storage.sources import records
-from liftwatch.storage.sources.listing import Found, natural_order
+from liftwatch.storage.sources.contract import Batch, Delivery
+from liftwatch.storage.sources.listing import Found
 from liftwatch.storage.sources.partitions import are_apart
-from liftwatch.storage.sources.records import File
+from liftwatch.storage.sources.records import NO_FILE, File
 
 T = TypeVar("T")
-
-FRAME = "frame"
-"""The stamp of rows that came from no file."""
-
-
-@dataclass
-class Arrival:
-    """Rows to load."""
-
-    found: Found
-    staged: Staged
-    id: int
-    earlier: File | None = None
-    """The loaded file whose id it keeps."""
-    replaces: bool = False
-    """Whether its rows stand for the earlier file's, or follow them."""
-
-
-@dataclass
-class Changes:
-    arrivals: list[Arrival] = field(default_factory=list)
-    refused: dict[Found, Refused] = field(default_factory=dict)
-    noted: list[File] = field(default_factory=list)
-    """Duplicates, and files that were only touched or moved."""
-    superseded: list[File] = field(default_factory=list)
-    """Loaded files that are now copies of others."""
-    waiting: dict[Found, Found] = field(default_factory=dict)
-    """Copies of arrivals, whose fate they share."""
-    ids: dict[str, int] = field(default_factory=dict)
-    """For each path, the id that a new row of `files` would have."""
-
-
-def changed_files(found: Sequence[Found], known: Sequence[File], rules: Rules) -> list[Found]:
-    opened_with = rules.opened_with
-    settled = {
-        file.path: file.stamp
-        for file in known
-        if file.stamp and (file.opened_with == opened_with or file.status == "withdrawn")
-    }
-    refused = {file.path for file in known if file.status == "refused"}
-    changed = [f for f in found if settled.get(f.name) != f.stamp or f.name in refused]
-    return sorted(changed, key=natural_order)
 
 
 class _ByContent(Generic[T]):
@@ -76,31 +34,32 @@ class _ByContent(Generic[T]):
 class Examiner:
     """Stages the changed files of one source, and changes nothing in the store."""
 
-    def __init__(
-        self, con: Connection, rules: Rules, stager: Stager, known: Sequence[File], run: int
-    ) -> None:
+    def __init__(self, con: Connection, rules: Rules, stager: Stager, run: int) -> None:
+        known = records.files_where(con, "source = ?", rules.name)
         self._con, self._rules, self._stager, self._run = con, rules, stager, run
         self._known = {file.id: file for file in known}
         self._read = {f.path: f for f in known if f.stamp and f.status in ("loaded", "withdrawn")}
-        self._loaded, self._arriving = _ByContent[File](), _ByContent[Found]()
+        self._loaded, self._arriving = _ByContent[File](), _ByContent[str]()
         for digest, id in reversed(records.known_digests(con, rules.name)):
             self._loaded.add(digest, self._known[id].path, self._known[id])
-        self._changes = Changes()
+        self._delivery = Delivery()
+        self.waiting: dict[str, str] = {}
+        """By name, the copies of batches, whose fate they share."""
 
     def examine(
-        self, changed: Sequence[Found], present: Sequence[Found], ids: Iterator[int]
-    ) -> Changes:
+        self, changed: Sequence[Found], present: Collection[str], ids: Iterator[int]
+    ) -> Delivery:
         """`present` are all the files on disk, and `ids` are free ones."""
         # A refused file keeps its place in the order.
         kept = {f.path: f.id for f in self._known.values() if f.status == "refused"}
-        self._changes.ids = {file.name: kept.get(file.name) or next(ids) for file in changed}
+        self._delivery.ids = {file.name: kept.get(file.name) or next(ids) for file in changed}
         strays = [file for file in changed if not self._is_as_read(file)]
-        in_place = {file.name for file in present} - {file.name for file in strays}
+        in_place = set(present) - {file.name for file in strays}
         departed = [
             file
             for file in self._known.values()
             if file.status == "loaded" and file.rows and file.opened_with == self._rules.opened_with
-            if file.stamp != FRAME and not (file.stamp and file.path in in_place)
+            if file.stamp != NO_FILE and not (file.stamp and file.path in in_place)
         ]
         staged, moved_from = self._stage_whole(strays, departed)
         moved = {file.id for file in moved_from.values()}
@@ -112,16 +71,12 @@ class Examiner:
                 self._try_to_follow(file, moved_from[file])
             else:
                 self._new(file, copy)
-        return self._with_columns()
-
-    def examine_frame(self, file: Found, id: int) -> Changes:
-        self._changes.ids[file.name] = id
-        try:
-            self._new(file, self._stager.stage_frame(file))
-        except Refused as refusal:
-            self._changes.refused[file] = refusal
-        self._changes.noted.clear()  # a frame has no path to remember a duplicate by
-        return self._changes
+        batches = self._delivery.batches = sorted(
+            self._delivery.batches, key=lambda batch: batch.id
+        )
+        failed = find_columns(self._con, [batch.staged for batch in batches])
+        self._delivery.refuse({batches[index].id: why for index, why in failed.items()})
+        return self._delivery
 
     def _is_as_read(self, file: Found) -> bool:
         """Deals with a file that is still the one read at its path, though perhaps longer."""
@@ -132,7 +87,7 @@ class Examiner:
         try:
             return self._follow(file, earlier)
         except Refused as refusal:
-            self._changes.refused[file] = refusal
+            self._delivery.refused[file.name] = refusal
             return True
 
     def _follow(self, file: Found, earlier: File) -> bool:
@@ -147,7 +102,7 @@ class Examiner:
         else:
             staged, is_whole = self._stager.stage(file), True
         if staged.bookmark == mark:
-            self._changes.noted.append(restamped)
+            self._delivery.noted.append(restamped._replace(is_western=staged.is_western))
         elif earlier.status == "withdrawn":
             raise Refused(
                 "it was withdrawn and has grown since. Move the new rows to a file of their own."
@@ -155,7 +110,7 @@ class Examiner:
         elif is_whole:
             self._replacement(file, staged, earlier)
         else:
-            self._arrive(Arrival(file, staged, earlier.id, earlier))
+            self._arrive(Batch(earlier.id, file.name, file.stamp, staged, earlier))
         return True
 
     def _starts_as_before(self, file: Found, earlier: File) -> bool:
@@ -183,7 +138,7 @@ class Examiner:
             try:
                 staged[file] = copy = self._stager.stage(file, offsets=offsets)
             except Refused as refusal:
-                self._changes.refused[file] = refusal
+                self._delivery.refused[file.name] = refusal
                 continue
             for old in (f for d in reversed(copy.digests.values()) for f in gone.like(d, file)):
                 if old.id in marks and copy.continues(marks[old.id]):
@@ -199,12 +154,12 @@ class Examiner:
             case "replace" if staged.length and (staged.pieces or staged.shape.names):
                 self._replacement(file, staged, earlier)
             case "replace":
-                self._changes.refused[file] = Refused(
+                self._delivery.refused[file.name] = Refused(
                     "it is empty now. Its earlier rows count until it has a header again, or "
                     "until `liftwatch withdraw` takes them back."
                 )
             case _:
-                self._changes.refused[file] = Refused(
+                self._delivery.refused[file.name] = Refused(
                     "it has been overwritten, and its earlier rows still count. Set the source's "
                     '`on_rewrite` to "replace" if the new rows stand for them, or to "add" if '
                     "both count."
@@ -213,14 +168,14 @@ class Examiner:
     def _replacement(self, file: Found, staged: Staged, earlier: File) -> None:
         is_copy = next(self._loaded.like(staged.digest, file), earlier).id != earlier.id
         if staged.pieces and (is_copy or any(self._arriving.like(staged.digest, file))):
-            self._changes.superseded.append(earlier)
+            self._delivery.superseded.append(earlier)
         else:
-            self._arrive(Arrival(file, staged, earlier.id, earlier, replaces=True))
+            self._arrive(Batch(earlier.id, file.name, file.stamp, staged, earlier, replaces=True))
 
     def _new(self, file: Found, staged: Staged) -> None:
-        id = self._changes.ids[file.name]
+        id = self._delivery.ids[file.name]
         if staged.pieces and (original := next(self._loaded.like(staged.digest, file), None)):
-            self._changes.noted.append(
+            self._delivery.noted.append(
                 original._replace(
                     id=id,
                     path=file.name,
@@ -234,23 +189,10 @@ class Examiner:
                 )
             )
         elif staged.pieces and (first := next(self._arriving.like(staged.digest, file), None)):
-            self._changes.waiting[file] = first
+            self.waiting[file.name] = first
         else:
-            self._arrive(Arrival(file, staged, id))
+            self._arrive(Batch(id, file.name, file.stamp, staged))
 
-    def _arrive(self, arrival: Arrival) -> None:
-        self._arriving.add(arrival.staged.digest, arrival.found.name, arrival.found)
-        self._changes.arrivals.append(arrival)
-
-    def _with_columns(self) -> Changes:
-        changes = self._changes
-        changes.arrivals.sort(key=lambda arrival: arrival.id)
-        failed = find_columns(self._con, [arrival.staged for arrival in changes.arrivals])
-        refuse(changes, {changes.arrivals[index].id: why for index, why in failed.items()})
-        return changes
-
-
-def refuse(changes: Changes, refusals: Mapping[int, Refused]) -> None:
-    """Turns the arrivals with these ids into refused files."""
-    changes.refused |= {a.found: refusals[a.id] for a in changes.arrivals if a.id in refusals}
-    changes.arrivals = [arrival for arrival in changes.arrivals if arrival.id not in refusals]
+    def _arrive(self, batch: Batch) -> None:
+        self._arriving.add(batch.staged.digest, batch.name, batch.name)
+        self._delivery.batches.append(batch)

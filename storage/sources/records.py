@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from liftwatch.storage.database import Connection, run, scalar, transaction
+from liftwatch.storage.database import Connection, run, scalar
 from liftwatch.storage.formats.shape import Shape
-from liftwatch.storage.formats.spelling import Spelling
 from liftwatch.storage.formats.staging import Bookmark
+
+NO_FILE = "frame"
+"""The stamp of rows that came from no file."""
 
 
 class File(NamedTuple):
@@ -25,6 +27,7 @@ class File(NamedTuple):
     stamp: str | None = None
     opened_with: str | None = None
     bookmark: str | None = None
+    is_western: bool = False
 
     @property
     def read_to(self) -> Bookmark:
@@ -42,15 +45,18 @@ class Part:
     digest: str
     provisional: bool
     day_first: bool
-    decimal_comma: bool
     rows: int = 0
-    used: int = 0
     clues: dict[str, str] = field(default_factory=dict)
     removed: int | None = None
 
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling(self.day_first, self.decimal_comma)
+
+def clues_of(parts: Iterable[Part]) -> dict[str, str]:
+    return {clue: value for part in parts for clue, value in part.clues.items()}
+
+
+def is_typed(files: Iterable[File]) -> str:
+    """SQL: whether a program wrote the numbers of a row's file."""
+    return among("file", [file.id for file in files if file.read_to.shape.typed])
 
 
 def among(column: str, ids: Iterable[int]) -> str:
@@ -80,12 +86,16 @@ def files_where(con: Connection, condition: str, *values: object) -> list[File]:
     return list(map(File._make, run(con, query, list(values))))
 
 
+def loaded_files(con: Connection, source: str) -> list[File]:
+    return files_where(con, "source = ? and status = 'loaded'", source)
+
+
 def file_stamps(con: Connection, source: str) -> list[File]:
     """The source's files, with only what it takes to see that nothing has changed."""
-    query = "select id, path, status, stamp, opened_with from files where source = ?"
+    query = "select id, path, status, problem, stamp, opened_with from files where source = ?"
     return [
-        File(id, source, path, status, [], 0, None, 0, stamp, opened_with)
-        for id, path, status, stamp, opened_with in run(con, query, [source])
+        File(id, source, path, status, [], 0, problem, 0, stamp, opened_with)
+        for id, path, status, problem, stamp, opened_with in run(con, query, [source])
     ]
 
 
@@ -107,6 +117,8 @@ def save_files(con: Connection, source: str, files: Sequence[File]) -> None:
 
 
 def live_parts(con: Connection, files: Collection[int]) -> list[Part]:
+    if not files:
+        return []
     query = f"from parts where removed is null and {among('file', files)} order by id"
     return [Part(*row) for row in run(con, query)]
 
@@ -132,20 +144,6 @@ def known_digests(con: Connection, source: str) -> list[tuple[str, int]]:
             and file in (select id from files where status = 'withdrawn')
     """
     return run(con, query, [source])
-
-
-def note_skipped(con: Connection, source: str, skipped: Mapping[str, str], run_id: int) -> None:
-    """Makes `files` list just these as skipped. Writes only if that is news."""
-    query = "select path, problem, id from files where source = ? and status = 'skipped'"
-    listed = {(path, why): id for path, why, id in run(con, query, [source])}
-    if listed.keys() == skipped.items():
-        return
-    gone = [listed[entry] for entry in listed.keys() - skipped.items()]
-    new = enumerate(sorted(skipped.items() - listed.keys()), start=next_id(con, "files"))
-    files = [File(id, source, path, "skipped", [], 0, why, run_id) for id, (path, why) in new]
-    with transaction(con):
-        run(con, f"delete from files where {among('id', gone)}")
-        insert_many(con, "files", [file._asdict() for file in files])
 
 
 def doubt_duplicates(con: Connection, source: str) -> None:

@@ -39,13 +39,27 @@ class Target:
     @property
     def stamp(self) -> str:
         parts = [self.store, self.definition.fingerprint, self.batches, self.circumstances]
-        return json.dumps(parts, sort_keys=True)
+        return json.dumps(
+            [*parts, {name: self._token(name, at) for name, at in self.batches.items()}],
+            sort_keys=True,
+        )
 
-    def can_continue_from(self, seen: Mapping[str, int]) -> bool:
+    def can_continue_from(self, summary: Row) -> bool:
+        """Whether the store can still tell the rows that an experiment's `summary` has seen."""
+        tokens = dict(*json.loads(summary["stamp"])[4:])
         return all(
             self.sources[name]["oldest"] <= batch <= self.sources[name]["batch"]
-            for name, batch in seen.items()
+            and tokens.get(name) == self._token(name, batch)
+            for name, batch in json.loads(summary["batches"]).items()
         )
+
+    def _token(self, source: str, batch: int) -> int | None:
+        """Tells a batch from one of the same number that a restored store no longer has."""
+        tokens, age = (
+            self.sources[source].get("tokens") or [],
+            self.sources[source]["batch"] - batch,
+        )
+        return tokens[-1 - age] if age < len(tokens) else None
 
 
 def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
@@ -105,7 +119,7 @@ def target_as_stored(con: Connection, name: str) -> Target | None:
     [summary] = rows(con, "from experiment.summary")
     batches = json.loads(summary["batches"])
     [now] = targets(con, [Definition.from_text(name, summary["definition"])])
-    if now.counted_as != summary["counted_as"] or not now.can_continue_from(batches):
+    if now.counted_as != summary["counted_as"] or not now.can_continue_from(summary):
         return None
     then = {source: {"batch": batch} for source, batch in batches.items()}
     return Target(now.definition, now.store, then, json.loads(summary["circumstances"]))

@@ -58,13 +58,13 @@ def recount(con: Connection, target: Target, *, rebuild: bool) -> Counted | None
     earlier = None
     for summary in rows(con, "from experiment.summary"):
         batches = json.loads(summary["batches"])
-        if not rebuild and summary["counted_as"] == target.counted_as:
+        is_alike = not rebuild and summary["counted_as"] == target.counted_as
+        if is_alike and target.can_continue_from(summary):
             if batches == target.batches:
                 return None
-            if target.can_continue_from(batches):
-                sums = Sums("experiment.sums", "experiment.largest")
-                clock = Clock.from_text(summary["clock"])
-                earlier = Earlier(batches, "experiment.enrolment", "experiment.tally", sums, clock)
+            sums = Sums("experiment.sums", "experiment.largest")
+            clock = Clock.from_text(summary["clock"])
+            earlier = Earlier(batches, "experiment.enrolment", "experiment.tally", sums, clock)
     return count(con, target.definition, stored_rows(con, target.batches), earlier)
 
 

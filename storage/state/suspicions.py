@@ -4,22 +4,30 @@ These can change while no counted row does, so they are looked up afresh at each
 """
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from liftwatch.analysis.decision.doubts.facts import Count, Fact
+from liftwatch.analysis.keys import Where
 from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.events import select_events
 from liftwatch.storage.counting.relations import table
 from liftwatch.storage.counting.units import enrol
 from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.events import set_aside
 from liftwatch.storage.events.columns import (
     column_key,
     events_table,
     in_experiment,
+    is_unreadable,
     matches,
     text_column,
 )
+from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.formats import spelling
 from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.tables import Experiment
 from liftwatch.storage.sources.records import among
 from liftwatch.storage.state.experiments import Target
 from liftwatch.storage.state.source_rows import stored_rows
@@ -38,29 +46,90 @@ def suspicions(con: Connection, target: Target) -> Iterator[Entry]:
             source = definition.experiment.source_of(metric)
             yield ("unexplained_sum", name, source), Count(None, None, None, 1, 0)
     yield from _lost_columns(con, definition)
+    listed = run(
+        con,
+        f"""
+        select source, list(distinct file), count_if(is_broken),
+            count_if(not is_broken and reason <> '{set_aside.VALUE}')
+        from (select *, not stored or detail like 'not a JSON%' as is_broken from store.set_aside)
+        where reason <> 'blank' group by source
+        """,
+    )
+    yield from _unreadable_files(con, definition, {source: files for source, files, *_ in listed})
     if not definition.exposures.count:
-        yield from _set_aside(con, definition, target.batches)
+        yield from _set_aside(con, definition, target.batches, listed)
+
+
+def _readers(experiment: Experiment) -> Iterator[tuple[str | None, str, Where, list[str]]]:
+    """The exposures and each metric, with the source, the `where` and the number columns."""
+    yield None, experiment.source, experiment.where, []
+    for name, metric in experiment.metrics.items():
+        yield name, experiment.source_of(metric), metric.where, [*metric.number_columns.values()]
+
+
+def _unreadable_files(
+    con: Connection, definition: Definition, flawed: Mapping[str, list[int]]
+) -> Iterator[Entry]:
+    """Files in which too many of a reader's own rows are unreadable, or any reads two ways."""
+    experiment = definition.experiment
+    for metric, source, where, values in _readers(experiment):
+        if source not in flawed or not (where or values):
+            continue
+        spelling.define_readers(con)
+        rules = Rules(source, definition.sources[source], [experiment], datetime.min)
+        faults = [(is_unreadable(name), set_aside.fault_of_number(rules, name)) for name in values]
+        # Without a `where`, ingest has judged the same rows already.
+        faults += rules.faults() if where else []
+        cases = (
+            " ".join(f"when {test} then {words}" for test, words in faults) or "when false then ''"
+        )
+        is_own = in_experiment(experiment, experiment.metrics[metric]) if metric else "true"
+        query = f"""
+            select path, count(*), count(fault), min(fault), min(fault) filter (fault like ?)
+            from (
+                select file as id, case {cases} end as fault from {rules.table}
+                where {among("file", flawed[source])} and removed is null
+                    and {matches(where)} and {is_own}
+            )
+            join store.files using (id) group by id, path order by path
+        """
+        for path, rows, bad, fault, two_ways in run(con, query, [f"%{set_aside.BOTH_WAYS}"]):
+            if two_ways or set_aside.is_too_many(bad, rows):
+                label = f"{path}: {two_ways or fault}"
+                yield ("unreadable_file", metric, source), Count(label, None, None, bad, 0)
+                break
 
 
 def _lost_columns(con: Connection, definition: Definition) -> Iterator[Entry]:
-    """Files from the experiment's time, with rows that only a column they lack could rule out."""
+    """Files from the experiment's time, with rows that only a column they lack could rule out.
+
+    Also those that have such a column twice, or whose text could not spell what is sought.
+    """
     experiment = definition.experiment
-    readers: list[tuple[str | None, str, Mapping[str, Any], list[str]]]
-    readers = [(None, experiment.source, experiment.where, [])]
-    readers += [
-        (name, experiment.source_of(m), m.where, [*m.number_columns.values()])
-        for name, m in experiment.metrics.items()
-    ]
     layouts = run(
         con,
         """
-        select source, columns, bookmark ->> '$[3][0]' = 'json', list(id) from store.files
+        select source, columns, bookmark ->> '$[3][0]' = 'json', list(id), min(path),
+            min(path) filter (is_western)
+        from store.files
         where status = 'loaded' and rows > 0 and source in ? group by all order by min(id)
         """,
         [list(definition.sources)],
     )
-    for metric, source, where, values in readers:
-        own = [layout for name, *layout in layouts if name == source]
+    for metric, source, where, values in _readers(experiment):
+        own = [layout[1:4] for layout in layouts if layout[0] == source]
+        sought = [*where, *values, *chain(*where.values()), *([] if metric else experiment.arms)]
+        foreign = [
+            text for text in sought if text.encode("cp1252", "ignore").decode("cp1252") != text
+        ]
+        for _, columns, _, _, path, western in (each for each in layouts if each[0] == source):
+            if foreign and western:
+                label = f'"{foreign[0]}" in {western}'
+                yield ("foreign_text", metric, source), Count(label, None, None, 1, 0)
+            for column in [*where, *values]:
+                if f"{column_key(column)}_(2)" in columns:
+                    label = f'"{column}" in {path}'
+                    yield ("twin_columns", metric, source), Count(label, None, None, 1, 0)
         for column in dict.fromkeys(map(column_key, [*where, *values])):
             usual = {name for columns, _, _ in own if column in columns for name in columns}
             for columns, is_json, files in (layout for layout in own if column not in layout[0]):
@@ -91,21 +160,14 @@ def _first_with_rows(
 
 
 def _set_aside(
-    con: Connection, definition: Definition, batches: Mapping[str, int]
+    con: Connection, definition: Definition, batches: Mapping[str, int], listed: list[Any]
 ) -> Iterator[Entry]:
     """Outcomes that could not be read, by the arm of their unit where that can be."""
     experiment = definition.experiment
-    found = run(
-        con,
-        """
-        select source, count_if(not stored or used is null), count_if(stored and used)
-        from store.set_aside where reason <> 'blank' group by source
-        """,
-    )
     unread = {}
     for name, metric in experiment.metrics.items():
         source = experiment.source_of(metric)
-        for broken, stored in (counts for of, *counts in found if of == source):
+        for broken, stored in (counts for of, _, *counts in listed if of == source):
             if source != experiment.source:  # a lost exposure shows in the split
                 yield ("broken", name, source), Count(None, None, None, broken or 0, 0)
             if (stored or 0) >= _FEW and (unit := definition.sources[source].unit):

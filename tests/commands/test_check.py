@@ -97,3 +97,10 @@ def test_the_schema_takes_a_sound_file_and_no_unknown_key(tmp_path):
     jsonschema.validate(document | {"defaults": {"stale_after": "2d", "arms": [1, 2]}}, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(document | {"defaults": {"look_evry": 1}}, schema)
+
+
+def test_a_misspelled_table_gets_the_message_that_run_gives(project):
+    (project.folder / "liftwatch.toml").write_text('[source.x]\npath = "data"\n')
+    result = project.command("check")
+    assert result.exit_code == 2 and 'Did you mean "sources"?' in result.stderr
+    assert result.stderr == project.command("run").stderr

@@ -220,6 +220,7 @@ def test_derived_files_are_made_again(shipped, damage):
 
 def test_looks_of_a_deleted_store_are_not_taken_for_the_new_ones(shipped):
     layout.store_file(shipped.folder).unlink()
+    layout.results_file(shipped.folder).unlink()
     shipped.enrol({"A": (1, 10), "B": (2, 10)})
     shipped.run_ok()
     assert shipped.final("bought") == {"A": (10, 1, 1), "B": (10, 2, 2)}

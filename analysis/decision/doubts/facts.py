@@ -30,6 +30,9 @@ Fact = Literal[
     "unreadable",  # by arm, where the unit can be read
     "broken",  # where it cannot
     "lost_column",  # labelled with the column and the file that lacks it
+    "unreadable_file",  # labelled with the file and a fault
+    "foreign_text",  # labelled with a text and the file whose encoding cannot spell it
+    "twin_columns",  # labelled with the column and the file that has it twice
     "currency",
     "unexplained_sum",  # a mean adds up a unit's values, and no key says that it should
     # Of a metric's totals:

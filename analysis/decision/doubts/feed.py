@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.decision.doubts.facts import Facts, Finding
+from liftwatch.analysis.decision.doubts.facts import Fact, Facts, Finding
 from liftwatch.analysis.decision.doubts.silences import DAY, drop_in_one_arm, silences
 from liftwatch.analysis.decision.doubts.split import changes_of_split
 from liftwatch.analysis.totals import Floats
@@ -13,6 +13,17 @@ from liftwatch.analysis.totals import Floats
 _LOAD_THEM = "Mend the export, and load the missing rows."
 _SLOW_START = 3 * DAY
 """An arm may take this long to show its first outcomes."""
+_MISREAD: dict[Fact, tuple[str, str]] = {
+    "unreadable_file": (
+        "has unreadable rows in {}.",
+        "Mend the file or the source's settings; the view `set_aside` lists the rows.",
+    ),
+    "foreign_text": (
+        "could not hold {}, which is not UTF-8 and was read as Windows-1252.",
+        'Set the source\'s `encoding`, such as "cp1251" or "shift_jis".',
+    ),
+    "twin_columns": ("has two columns named {}.", "Rename one, or withdraw the file."),
+}
 
 
 def refused_files(facts: Facts) -> Iterator[Finding]:
@@ -37,6 +48,14 @@ def lost_columns(facts: Facts) -> Iterator[Finding]:
             what = f'Source "{source}" has lost the column {count.label}, which reads as blank.'
             remedy = "Restore the column's name in that file, or withdraw the file."
             yield Finding(what, remedy, metric, source)
+
+
+def misread_files(facts: Facts) -> Iterator[Finding]:
+    for metric, source in facts.sources.items():
+        for fact, (fault, remedy) in _MISREAD.items():
+            for count in facts.counts(fact, metric)[:1]:
+                what = f'Source "{source}" {fault.format(count.label)}'
+                yield Finding(what, remedy, metric, source)
 
 
 def stopped_outcomes(facts: Facts) -> Iterator[Finding]:
@@ -132,6 +151,7 @@ def _when(facts: Facts, spell: slice) -> str:
 CHECKS = [
     refused_files,
     no_files,
+    misread_files,
     lost_columns,
     stopped_outcomes,
     stopped_exposures,

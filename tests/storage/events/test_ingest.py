@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from datetime import datetime
+from hashlib import sha256
 
 import pandas as pd
 import polars as pl
@@ -9,22 +10,24 @@ from stores import HEADER, TABLE, lines
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.storage.events import ingest, table
+from liftwatch.storage.formats.staging import stage_table
 from liftwatch.storage.settings.tables import Source
 
 RUN = """
 import sys, datetime, pathlib
 from liftwatch.storage import database
-from liftwatch.storage.events import ingest
+from liftwatch.storage.events import ingest, rules
+from liftwatch.storage.sources.files import Files
 from liftwatch.storage.settings import project_file
 folder = pathlib.Path(sys.argv[1])
 settings = project_file.load_settings(folder)
 opened = []
 sys.addaudithook(lambda event, given: event == "open" and opened.append(str(given[0])))
 with database.open_store(folder) as con:
-    ingest.ingest(con, folder, settings.sources, list(settings.experiments.values()), run=9,
-        now=datetime.datetime(2026, 6, 1), progress=print)
+    given = settings.sources["s"], [*settings.experiments.values()], datetime.datetime(2026, 6, 1)
+    ingest.ingest(con, folder, [Files(con, folder, rules.Rules("s", *given), 9)])
 assert not [path for path in opened if path.endswith(".csv")]
-assert not {"numpy", "polars", "pyarrow", "charset_normalizer"} & set(sys.modules)
+assert not {"numpy", "polars", "pyarrow"} & set(sys.modules)
 """
 
 
@@ -101,14 +104,21 @@ def test_a_frame_counts_once_whichever_library_holds_it(store):
         assert store.add(same) == ingest.Ingested(0, 0, [])
     assert (store.text("user"), store.numbers()) == (["7", "8"], [1.234, None])
 
+    odd = pl.DataFrame(
+        {"arm": ["#", 'a"\r\n', ""], "at": "2026-03-01", "amount": [None, "1,5", "2"]}
+    )
+    store.con.sql("from odd").write_csv(str(store.folder / "odd.csv"))
+    digest = stage_table(store.con, odd, "copied").digest  # as an earlier release stored it
+    assert digest == sha256((store.folder / "odd.csv").read_text().encode()).hexdigest()[:32]
+
     store.add(pd.DataFrame(columns | {"amount": [2, "x"]}))
-    assert store.set_aside() == [(2, "unreadable")]
+    assert store.set_aside() == [(2, "unreadable_value")]
     [problem] = store.add(frame.drop("at")).problems
     assert 'no column "at"' in problem
     with pytest.raises(UsageError, match="polars, pandas or Arrow"):
         store.add([1, 2])
     store.withdraw("frame 1")
-    assert store.load().numbers() == [2]
+    assert store.load().numbers() == [2, None]
 
 
 @pytest.mark.parametrize(

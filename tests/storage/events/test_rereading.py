@@ -1,9 +1,11 @@
 import shutil
 
 import pytest
-from stores import HEADER, TABLE, Store, lines
+from stores import HEADER, NOW, TABLE, Store, lines
 
 from liftwatch.analysis.errors import UsageError
+from liftwatch.storage.events import rereading
+from liftwatch.storage.events.rules import Rules
 
 TEXT = """user,arm,at,amount,device,paid_at,tip
 u1,A,2026-03-01T10:00:00,1,d1,2026-03-02 09:00:00.250,5
@@ -17,8 +19,10 @@ TIP = {"tip": {"type": "revenue", "value": "tip"}}
 SPENT = {"spent": {"type": "revenue", "value": "amount"}}
 
 
-def contents(store):
-    columns = "columns(lambda name: name not in ('added', 'line', 'part')), added is null"
+def contents(store, spare=()):
+    columns = (
+        f"columns(lambda name: name not in {('added', 'line', 'part', *spare)}), added is null"
+    )
     found = store.con.execute(f"select {columns} from {TABLE} order by line, rowid")
     names = [column[0] for column in found.description]
     return [dict(zip(names, row, strict=True)) for row in found.fetchall()], store.set_aside()
@@ -42,18 +46,27 @@ def test_changed_settings_give_what_a_first_load_would_without_the_files(store, 
     original = contents(store.write("a.csv", TEXT).load())
     shutil.move(store.folder / "data", tmp_path / "data")
     fresh = Store(tmp_path).configure(**change).load()
-    assert contents(store.configure(**change).load()) == contents(fresh)
-    assert contents(store.configure().load()) == original
+    spare = ["number:amount"] if "metrics" in change else []  # once made, it is kept
+    assert contents(store.configure(**change).load(), spare) == contents(fresh)
+    assert contents(store.configure().load(), ["number:tip"]) == original
     fresh.close()
 
 
-def test_readers_start_over_only_if_what_counted_has_changed(store):
-    store.write("a.csv", TEXT.replace("lots", "7").replace(",3,d3", ",x,d3")).load()
+def test_readers_start_over_for_the_settings_of_the_source_and_not_for_a_metric(store):
+    store.write("a.csv", TEXT.replace(",3,d3", ",x,d3")).load()
     assert store.configure(metrics=SPENT | TIP).load().batches() == (1, 0)
-    assert store.numbers("tip") == [5, None, 1, 7]
-    assert store.configure(metrics=TIP).load().batches() == (2, 0)
-    assert store.text("user") == ["u1", "u2", None, "u4", "u5"]
-    assert store.configure(metrics=SPENT | TIP).load().batches() == (3, 3)
+    assert store.numbers("tip") == [5, None, 1, 2, None]
+    assert store.set_aside() == [(6, "unreadable_value"), (7, "unreadable_value")]
+    assert store.configure(metrics=TIP).load().batches() == (1, 0)
+    assert store.set_aside() == [(7, "unreadable_value")]
+    assert store.configure(timezone="Asia/Tokyo").load().batches() == (2, 2)
+
+
+def test_the_check_of_the_hash_function_covers_rows_without_a_unit(store):
+    store.configure(time=None, unit=None).write("a.csv", HEADER + lines(1)).load()
+    before = rereading.describe(store.con, rules := Rules("s", store.source, [], NOW))
+    store.sql("create temp macro hash(a) as system.main.hash(a), (a, b) as 7")
+    assert rereading.describe(store.con, rules) != before
 
 
 def test_keys_follow_another_hash_function(store):
@@ -67,7 +80,7 @@ def test_keys_follow_another_hash_function(store):
 
 def test_settings_that_would_refuse_a_loaded_file_change_nothing(store):
     before = contents(store.write("a.csv", TEXT).load())
-    store.configure(metrics={"m": {"type": "revenue", "value": "arm"}})
+    store.configure(time="arm")
     with pytest.raises(UsageError, match=r"do not fit data/a\.csv.*line 2: arm \"A\" is not a"):
         store.ingest()
     assert contents(store) == before

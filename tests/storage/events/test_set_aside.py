@@ -23,13 +23,13 @@ def test_bad_rows_are_set_aside_with_their_true_lines(store):
     store.write("3.csv", HEADER).write("4.jsonl", "").load()
     assert store.sql("select line, reason, detail[:30] from set_aside order by file, line") == [
         (7, "unreadable", "at is blank"),
-        (8, "unreadable", "not 4 fields: u2,A"),
+        (8, "unreadable", "not 4 fields"),
         (9, "blank", None),
-        (10, "unreadable", "not 4 fields: u3,A,2026-03-01,"),
-        (11, "unreadable", 'a quote is out of place: "u4"x'),
+        (10, "unreadable", "not 4 fields"),
+        (11, "unreadable", "a quote is out of place"),
         (13, "future", "dated 2099-01-01 00:00:00 UTC"),
-        (14, "unreadable", 'amount "abc" is not a number, '),
-        (16, "unreadable", "not 4 fields: u8"),
+        (14, "unreadable_value", 'amount "abc" is not a number, '),
+        (16, "unreadable", "not 4 fields"),
         (17, "unreadable", 'at "never" is not a time; see '),
         (3, "unreadable", "not a JSON object with values"),
         (4, "unreadable", "not a JSON object with values"),
@@ -46,7 +46,7 @@ def test_lines_are_true_in_a_file_that_is_read_in_parallel(store, gap):
         rows[index] = row
     store.write("a.csv", "user,arm,at,amount,note\n" + gap + "".join(rows)).load()
     assert store.sql("select distinct detail from set_aside where not stored") == [
-        ("not 5 fields: short",)
+        ("not 5 fields",)
     ]
     assert [line for line, _ in store.set_aside()] == [i + 2 + len(gap) for i in sorted(bad)]
 
@@ -89,7 +89,7 @@ def test_a_refused_file_is_retried_in_its_place_and_recorded_once(store):
     assert store.text("user") == ["u1", "u2"]
 
 
-def test_a_shared_log_is_judged_only_where_it_is_used(store):
+def test_a_shared_log_lists_only_the_values_that_a_metric_reads(store):
     paid = {"type": "revenue", "value": "amount", "where": {"kind": "paid"}}
     store.configure(where={"kind": "seen"}, metrics={"paid": paid}, rows="events")
     head, seen = "user,arm,at,amount,kind\n", "u1,A,2026-03-01,hello,seen\n"
@@ -97,7 +97,7 @@ def test_a_shared_log_is_judged_only_where_it_is_used(store):
     assert store.load().numbers() == [None, 5] + [None] * 50
     noise = "u1,,2026-03-01,x,ping\n" * 2000
     store.write("2.csv", head + seen + noise + "u1,,2026-03-02,x,paid\n" * 11)
-    assert "11 of 12 rows are unreadable" in store.problem()
+    assert store.load().set_aside() == [(line, "unreadable_value") for line in range(2003, 2014)]
 
 
 def test_totals_need_a_count(store):
@@ -108,14 +108,21 @@ def test_totals_need_a_count(store):
     assert store.set_aside() == [(3, "unreadable"), (4, "unreadable")]
 
 
+def test_a_count_that_reads_two_ways_is_refused(store):
+    store.configure(
+        unit=None, count="user", metrics={"m": {"type": "conversion", "value": "amount"}}
+    )
+    assert "`decimal`" in store.write("a.csv", HEADER + '"1,234",A,2026-03-01,1\n').problem()
+
+
 def test_future_rows_count_from_the_run_that_finds_them_due(store):
     times = ["2026-06-03 00:00:00", "2026-06-03 00:00:01", "2026-07-01 00:00:00"]
     text = "".join(f"u{i},A,{time},1\n" for i, time in enumerate(times))
     store.write("a.csv", HEADER + text + "u9,A,2026-06-04,bad\n")
     assert store.load(NOW).users() == [0]
     store.path("a.csv").unlink()
-    assert store.load(datetime(2026, 6, 9)).users() == [0, 1]
-    assert store.set_aside() == [(4, "future"), (5, "unreadable")]
+    assert store.load(datetime(2026, 6, 9)).users() == [0, 1, 9]
+    assert store.set_aside() == [(4, "future"), (5, "unreadable_value")]
     assert store.load(datetime(2026, 6, 10)).batches() == (2, 0)
 
 

@@ -140,9 +140,9 @@ def test_a_workbook_has_dates_errors_and_row_numbers(store):
             sheet.write_row(index, 1, row)
         sheet.write_formula(4, 4, "=1/0", None, "#DIV/0!")
     store.configure(decimal=",").write("a.xlsx", buffer.getvalue()).load()
-    assert store.column("day_end::varchar") == ["2026-03-01 23:59:59.999999"]
-    assert store.numbers() == [1.234]
-    assert store.set_aside() == [(5, "unreadable")]
+    assert store.column("day_end::varchar") == [f"2026-03-0{d} 23:59:59.999999" for d in (1, 2)]
+    assert store.numbers() == [1.234, None]
+    assert store.set_aside() == [(5, "unreadable_value")]
 
 
 def test_two_sheets_with_the_columns_need_sheet(store):
@@ -163,11 +163,11 @@ def test_an_encoding_is_found_past_a_long_ascii_start(store):
     assert store.load().text("user")[40_000:40_002] == ["é€", "€"]
 
 
-def test_text_that_could_match_no_setting_needs_its_encoding(store):
+def test_utf_8_files_may_stand_beside_those_in_the_encoding(store):
     text, where = "user,arm,at,amount,state\n{},A,2026-03-01,1,готов\n", {"state": "готов"}
     store.write("a.csv", text.format("u1")).write("b.csv", text.format("u2").encode("cp1251"))
-    problem = store.configure(where=where).problem()
-    assert problem.startswith("data/b.csv") and "`encoding`" in problem
+    store.configure(where=where).load()
+    assert store.sql("select path from files where is_western") == [("data/b.csv",)]
     assert store.configure(where=where, encoding="cp1251").load().text("state") == ["готов"] * 2
 
 

@@ -125,8 +125,8 @@ def test_spellings_of_numbers(store):
 
 def test_what_is_no_time_or_number_is_set_aside(store):
     store.write("a.csv", table(NO_TIMES, NO_NUMBERS + ["1"] * 4000)).load()
-    bad = range(2, 2 + len(NO_TIMES) + len(NO_NUMBERS))
-    assert store.set_aside() == [(line, "unreadable") for line in bad]
+    reasons = ["unreadable"] * len(NO_TIMES) + ["unreadable_value"] * len(NO_NUMBERS)
+    assert store.set_aside() == list(enumerate(reasons, start=2))
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kolkata"])
@@ -190,18 +190,22 @@ def test_time_format(store):
 
 def test_the_decimal_mark_is_settled_by_rows_then_files_then_the_setting(store):
     store.configure(rows="events").write("1.csv", table(amounts=["1.234", "1,234"]))
-    assert "`decimal`" in store.problem()
+    assert store.load().numbers() == [None, None]
+    assert store.sql("select count(*) from set_aside where detail like '%`decimal` to%'") == [(2,)]
     store.write("2.csv", table(amounts=["2.345", "0,5"]))
     store.write("3.csv", table(amounts=["3.456"], delimiter=","))
     assert store.load().numbers() == [1234, 1.234, 2345, 0.5, 3.456]
+    assert store.set_aside() == []
     assert store.configure(rows="events", decimal=",").load().numbers()[-1] == 3456
     assert store.configure(rows="events", decimal=".").load().numbers()[:3] == [1.234, 1234, 2.345]
-    assert store.set_aside() == [(3, "unreadable")]
+    assert store.set_aside() == [(3, "unreadable_value")]
+    store.configure(rows="events").load().withdraw("data/2.csv")
+    assert store.load().numbers() == [None, None, 3.456]
 
 
 def test_a_number_cut_short_settles_nothing(store):
     store.write("a.csv", "user;arm;at;amount\nu1;A;2026-03-01;1,234\nu2;A;2026-03-01;2,3")
-    assert "`decimal`" in store.problem()
+    assert store.load().numbers() == [None, 2.3]
 
 
 UUID = "0d056921-39d9-4955-a000-00000000001f"
