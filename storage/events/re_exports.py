@@ -2,8 +2,8 @@
 
 A *moment* is a unit with a time and an arm. A row *comes again* if an earlier file
 has its moment. A file is a re-export if some of these rows have changed, and they are many and most
-of those in their span of time. A few are enough if they are most of the file, unless all have new
-numbers: those may as well be further items of the same orders.
+of those in their span of time. A few are enough if they are most of the file, unless all their
+numbers are new: those may as well be further items of the same orders.
 
 Under a date, an hour or a minute, a regular customer's moments recur by chance. There a row comes
 again only if its moment has as many rows as before, which by chance is so for at most 1/e of them
@@ -78,14 +78,17 @@ def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> st
     labels = [rules.source.arm] if rules.source.arm else []
     shared = set.intersection(*(set(file.columns) for file in files)) - {rules.required["time"]}
     texts = list(map(text_column, sorted(shared)))
-    numbers = [f"try_cast({text} as double)" for text in texts]
+    others = sorted(shared - set(rules.required.values()))
+    numbers = [
+        f"{literal(name)} || '=' || try_cast({text_column(name)} as double)" for name in others
+    ]
     return f"""
         with contents as (
             select file, ({fresh}, file) as turn, {unit} as unit, time,
                 day_end is not null as is_coarse,
                 hash({", ".join([unit, "time", *map(text_column, labels)])}) as moment,
                 hash({", ".join(["time", *map(unspelled, texts)])}) as content,
-                hash({", ".join(["time", *numbers])}) as numbers,
+                list_distinct([{", ".join(numbers)}]::varchar[]) as numbers,
                 count(*) as rows
             from recurring group by all
         ),
@@ -95,8 +98,10 @@ def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> st
                 bool_or(has_old_numbers) as has_old_numbers
             from (
                 select *, turn = min(turn) over (partition by moment, content) as is_first,
-                    turn > min(turn) over (partition by moment, numbers) as has_old_numbers
-                from contents
+                    turn > first(turn) over earlier and (
+                        numbers = [] or list_has_any(numbers, first(numbers) over earlier)
+                    ) as has_old_numbers
+                from contents window earlier as (partition by moment order by turn, numbers)
             )
             group by all
         ),

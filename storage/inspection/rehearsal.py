@@ -16,6 +16,7 @@ from liftwatch.storage.events.columns import events_table, matches, text_column
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.events.table import stored_columns
+from liftwatch.storage.formats.spelling import define_readers
 from liftwatch.storage.inspection.assignment import assigned_on
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.settings.project_file import ProjectFileError
@@ -46,6 +47,7 @@ def rehearse(folder: Path, settings: Settings, now: datetime) -> Rehearsal:
     with tempfile.TemporaryDirectory() as temporary:
         _copy_store(folder, scratch := Path(temporary))
         with open_store(scratch) as con:
+            define_readers(con)
             experiments = list(settings.experiments.values())
             for name, source in settings.sources.items():
                 _load(con, folder, scratch, Rules(name, source, experiments, now), found)
