@@ -47,7 +47,7 @@ def locked_store(folder: Path) -> Iterator[Connection]:
 def notice_restore(con: Connection, folder: Path, run_id: int) -> None:
     """If the store has been put back to before a run, the experiments' files may be ahead of it."""
     last = layout.private_folder(folder) / "last-run"
-    if last.exists() and last.read_text() != str(run_id - 1):
+    if last.exists() and int(last.read_text() or 0) >= run_id:
         run(con, "update experiments set stamp = null where concluded_at is null")
     last.write_text(str(run_id))
 

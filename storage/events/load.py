@@ -1,8 +1,8 @@
 """Loads a source's batches in one transaction.
 
 Rows go from the staged files straight into the table, and are judged there. If a file then has to
-be refused, or read with another spelling, the transaction is rolled back and tried again. So
-clean files are read once, and thousands of them share one query.
+be refused, or has day and month the other way, the transaction is rolled back and tried
+again. So clean files are read once, and thousands of them share one query.
 """
 
 import json
@@ -77,9 +77,7 @@ class Loader:
         records.save_parts(con, fresh)
         records.save_files(con, rules.name, files)
         numbers.survey(con, rules, stored, cached)
-        reread = (
-            set().union(*numbers.settle(con, rules).values()) - set(stored) if cached else set()
-        )
+        reread = numbers.settle(con, rules, stored) - set(stored)
         set_aside.list_rows(con, rules, stored, files)
         if rules.values:
             set_aside.list_values(con, rules, {*stored, *reread})
@@ -103,7 +101,7 @@ class Loader:
 
     def _make_room(self, batches: Sequence[Batch]) -> tuple[list[Part], bool]:
         """Takes back what the batches stand for. Gives their files' other parts."""
-        earlier = records.live_parts(self._con, [a.id for a in batches if a.earlier])
+        earlier = records.live_parts(self._con, [b.id for b in batches if b.earlier])
         replaced = {batch.id for batch in batches if batch.replaces}
         gone = {part.id for part in earlier if part.provisional or part.file in replaced}
         table.take_back(self._con, self._rules.name, gone)

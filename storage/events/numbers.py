@@ -25,12 +25,13 @@ def provide(con: Connection, rules: Rules) -> None:
         run(con, f"alter table {rules.table} add column {number_column(name)} {NUMBER}")
     if files := records.loaded_files(con, rules.name):
         parts = [part.id for part in records.live_parts(con, [file.id for file in files])]
+        if settle(con, rules):  # as after a withdrawal
+            table.close_batch(con, rules.name, start_over=True)
         for name in new:
             number = rules.number(name, records.is_typed(files))
             run(con, f"update {rules.table} set {number_column(name)} = {number}")
         survey(con, rules, parts, new)
-        if settle(con, rules).keys() - set(new):
-            table.close_batch(con, rules.name, start_over=True)
+        settle(con, rules)
         set_aside.list_values(con, rules, parts)
     run(con, "update sources set numbers = ? where source = ?", [rules.wanted, rules.name])
 
@@ -56,8 +57,11 @@ def survey(con: Connection, rules: Rules, parts: Collection[int], names: Sequenc
         )
 
 
-def settle(con: Connection, rules: Rules) -> dict[str, set[int]]:
-    """Reads anew the values whose mark the clues now tell otherwise. Gives the parts by column."""
+def settle(con: Connection, rules: Rules, fresh: Collection[int] = ()) -> set[int]:
+    """Reads anew the values whose mark the clues now tell otherwise. Gives their parts.
+
+    A `count` in doubt stays as it was read, but in the `fresh` parts, which can still be refused.
+    """
     query = "select name, file, part, clues, comma from marks where source = ?"
     marks = run(con, query, [rules.name])
     clues: dict[tuple[str, int | None], set[str]] = defaultdict(set)
@@ -65,15 +69,16 @@ def settle(con: Connection, rules: Rules) -> dict[str, set[int]]:
         clues[name, file].update(found)
         clues[name, None].update(found)
     if not (doubtful := [mark for mark in marks if spelling.BOTH_WAYS & set(mark[3])]):
-        return {}
+        return set()
     shapes = {file.id: file.read_to.shape for file in records.loaded_files(con, rules.name)}
     wrong: dict[tuple[str, bool | None], list[int]] = defaultdict(list)
     for name, file, part, _, was in doubtful:
         if not rules.source.decimal or shapes[file].typed:  # else the guess was right
             own, elsewhere = clues[name, file], clues[name, None]
-            if (comma := spelling.decimal_comma(rules.source, shapes[file], own, elsewhere)) != was:
+            comma = spelling.decimal_comma(rules.source, shapes[file], own, elsewhere)
+            is_needed = name == rules.required.get("count") and part not in fresh
+            if comma != was and not (comma is None and is_needed):
                 wrong[name, comma].append(part)
-    changed = defaultdict(set)
     for (name, comma), parts in wrong.items():
         text, within = text_column(name), among("part", parts)
         number = "null" if comma is None else f"read_number({text}, {comma}, false)"
@@ -83,5 +88,4 @@ def settle(con: Connection, rules: Rules) -> dict[str, set[int]]:
             where {within} and number_clue({text}) in {tuple(spelling.BOTH_WAYS)}""",
         )
         run(con, f"update marks set comma = ? where {within} and name = ?", [comma, name])
-        changed[name].update(parts)
-    return changed
+    return {part for parts in wrong.values() for part in parts}

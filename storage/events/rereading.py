@@ -54,7 +54,7 @@ def reread(con: Connection, rules: Rules, before: Mapping[str, Any]) -> list[tup
     ids = [part.id for part in parts]
     run(con, "delete from marks where source = ?", [rules.name])
     numbers.survey(con, rules, ids, cached)
-    numbers.settle(con, rules)
+    numbers.settle(con, rules, ids)
     set_aside.list_rows(con, rules, ids, files)
     refusals = returning_units(con, rules, files, 0) | set_aside.unfit(con, rules, parts) | refusals
     return [(file, refusals[file.id]) for file in files if file.id in refusals]

@@ -14,7 +14,7 @@ from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.events import select_events
 from liftwatch.storage.counting.relations import table
 from liftwatch.storage.counting.units import enrol
-from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.database import Connection, Row, literal, rows, run, scalar
 from liftwatch.storage.events import set_aside
 from liftwatch.storage.events.columns import (
     column_key,
@@ -24,7 +24,7 @@ from liftwatch.storage.events.columns import (
     matches,
     text_column,
 )
-from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.events.rules import Rules, blank
 from liftwatch.storage.formats import spelling
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.tables import Experiment
@@ -35,6 +35,12 @@ from liftwatch.storage.state.source_rows import stored_rows
 Entry = tuple[tuple[Fact, str | None, str], Count]
 
 _FEW = 3
+_LAYOUTS = """
+    select source, columns, bookmark ->> '$[3][0]' = 'json' as is_json, list(id) as files,
+        min(path) as path, min(path) filter (is_western) as western
+    from store.files
+    where status = 'loaded' and rows > 0 and source in ? group by all order by min(id)
+"""
 
 
 def suspicions(con: Connection, target: Target) -> Iterator[Entry]:
@@ -45,7 +51,9 @@ def suspicions(con: Connection, target: Target) -> Iterator[Entry]:
         if metric.may_mean_an_average:
             source = definition.experiment.source_of(metric)
             yield ("unexplained_sum", name, source), Count(None, None, None, 1, 0)
-    yield from _lost_columns(con, definition)
+    layouts = rows(con, _LAYOUTS, [list(definition.sources)])
+    yield from _lost_columns(con, definition.experiment, layouts)
+    yield from _misread_text(definition.experiment, layouts)
     listed = run(
         con,
         f"""
@@ -80,56 +88,44 @@ def _unreadable_files(
         faults = [(is_unreadable(name), set_aside.fault_of_number(rules, name)) for name in values]
         # Without a `where`, ingest has judged the same rows already.
         faults += rules.faults() if where else []
-        cases = (
-            " ".join(f"when {test} then {words}" for test, words in faults) or "when false then ''"
-        )
+        cases = " ".join(f"when {test} then {words}" for test, words in faults)
         is_own = in_experiment(experiment, experiment.metrics[metric]) if metric else "true"
         query = f"""
             select path, count(*), count(fault), min(fault), min(fault) filter (fault like ?)
             from (
-                select file as id, case {cases} end as fault from {rules.table}
+                select file as id, case when {blank(rules.named)} then null {cases} end as fault
+                from {rules.table}
                 where {among("file", flawed[source])} and removed is null
                     and {matches(where)} and {is_own}
             )
             join store.files using (id) group by id, path order by path
         """
-        for path, rows, bad, fault, two_ways in run(con, query, [f"%{set_aside.BOTH_WAYS}"]):
-            if two_ways or set_aside.is_too_many(bad, rows):
+        for path, read, bad, fault, two_ways in run(con, query, [f"%{set_aside.BOTH_WAYS}"]):
+            if two_ways or set_aside.is_too_many(bad, read):
                 label = f"{path}: {two_ways or fault}"
                 yield ("unreadable_file", metric, source), Count(label, None, None, bad, 0)
                 break
 
 
-def _lost_columns(con: Connection, definition: Definition) -> Iterator[Entry]:
-    """Files from the experiment's time, with rows that only a column they lack could rule out.
-
-    Also those that have such a column twice, or whose text could not spell what is sought.
-    """
-    experiment = definition.experiment
-    layouts = run(
-        con,
-        """
-        select source, columns, bookmark ->> '$[3][0]' = 'json', list(id), min(path),
-            min(path) filter (is_western)
-        from store.files
-        where status = 'loaded' and rows > 0 and source in ? group by all order by min(id)
-        """,
-        [list(definition.sources)],
-    )
+def _misread_text(experiment: Experiment, layouts: list[Row]) -> Iterator[Entry]:
+    """Files that have a column twice, or whose encoding could not spell what is sought."""
     for metric, source, where, values in _readers(experiment):
-        own = [layout[1:4] for layout in layouts if layout[0] == source]
         sought = [*where, *values, *chain(*where.values()), *([] if metric else experiment.arms)]
-        foreign = [
-            text for text in sought if text.encode("cp1252", "ignore").decode("cp1252") != text
-        ]
-        for _, columns, _, _, path, western in (each for each in layouts if each[0] == source):
-            if foreign and western:
-                label = f'"{foreign[0]}" in {western}'
-                yield ("foreign_text", metric, source), Count(label, None, None, 1, 0)
+        for layout in (layout for layout in layouts if layout["source"] == source):
+            for text in sought if layout["western"] else []:
+                if text.encode("cp1252", "ignore").decode("cp1252") != text:
+                    label = f'"{text}" in {layout["western"]}'
+                    yield ("foreign_text", metric, source), Count(label, None, None, 1, 0)
             for column in [*where, *values]:
-                if f"{column_key(column)}_(2)" in columns:
-                    label = f'"{column}" in {path}'
+                if f"{column_key(column)}_(2)" in layout["columns"]:
+                    label = f'"{column}" in {layout["path"]}'
                     yield ("twin_columns", metric, source), Count(label, None, None, 1, 0)
+
+
+def _lost_columns(con: Connection, experiment: Experiment, layouts: list[Row]) -> Iterator[Entry]:
+    """Files from the experiment's time, with rows that only a column they lack could rule out."""
+    for metric, source, where, values in _readers(experiment):
+        own = [(x["columns"], x["is_json"], x["files"]) for x in layouts if x["source"] == source]
         for column in dict.fromkeys(map(column_key, [*where, *values])):
             usual = {name for columns, _, _ in own if column in columns for name in columns}
             for columns, is_json, files in (layout for layout in own if column not in layout[0]):
@@ -183,11 +179,11 @@ def _set_aside(
     exposures = stored_rows(con, {experiment.source: batches[experiment.source]})
     [fetched] = subsets.fetch(con, definition, exposures, f"(select key from {lost})").values()
     units = enrol(con, definition, select_events(con, definition, experiment.source, fetched))
-    for metric_name, source, arm, rows, having in run(
+    for metric_name, source, arm, lost_rows, having in run(
         con,
         f"""
         select metric, source, arm, count(*), count(distinct unit)
         from {lost} join {units.enrolled} using (unit) group by all
         """,
     ):
-        yield ("unreadable", metric_name, source), Count(None, arm, None, rows, having)
+        yield ("unreadable", metric_name, source), Count(None, arm, None, lost_rows, having)

@@ -108,11 +108,14 @@ def test_totals_need_a_count(store):
     assert store.set_aside() == [(3, "unreadable"), (4, "unreadable")]
 
 
-def test_a_count_that_reads_two_ways_is_refused(store):
+def test_a_count_that_reads_two_ways_is_refused_until_it_is_settled(store):
     store.configure(
         unit=None, count="user", metrics={"m": {"type": "conversion", "value": "amount"}}
     )
     assert "`decimal`" in store.write("a.csv", HEADER + '"1,234",A,2026-03-01,1\n').problem()
+    store.write("b.csv", HEADER + '"1,234,567",A,2026-03-02,1\n').load()
+    store.write("c.csv", HEADER + '"1.234.567",A,2026-03-03,1\n').load()
+    assert store.numbers("user") == [1234, 1234567, 1234567]
 
 
 def test_future_rows_count_from_the_run_that_finds_them_due(store):
