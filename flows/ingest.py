@@ -69,8 +69,7 @@ def take_in(
         problems += loaded.problems
 
         registry.register(con, chosen, overrides, settings.experiments, started)
-        command = " ".join(["rerun" if request.rebuild else "run", *request.experiments])
-        runs.begin_run(con, run, command, started, loaded.files, loaded.rows)
+        runs.begin_run(con, run, request.command, started, loaded.files, loaded.rows)
         notice_restore(con, folder, run)
         pending = (
             [*request.experiments] if request.rebuild else registry.pending(con, folder, chosen)

@@ -9,7 +9,7 @@ from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, transaction
 from liftwatch.storage.state import differences, experiments, notes
 from liftwatch.storage.state import looks as state
-from liftwatch.storage.state.facts import days_to_end, gather_facts, with_ending
+from liftwatch.storage.state.facts import gather_facts, span_of, with_ending
 
 
 def update_own_file(folder: Path, name: str, rebuild: bool) -> str:
@@ -23,14 +23,15 @@ def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bo
     definition, design = target.definition, target.definition.experiment.design
     counted = state.recount(con, target, rebuild=rebuild)
     first_look = state.first_look_to_analyse(con, target, counted)
-    differences.remember(con, first_look)
+    before = differences.looks_from(con, first_look)
     with transaction(con):
         if counted:
             state.save_totals(con, definition, counted)
-        looks = with_ending(con, target, state.looks_from(con, definition, first_look))
+        hours, days_to_end = span_of(con, target)
+        looks = with_ending(target, state.looks_from(con, definition, first_look), days_to_end)
         tables = analyse(design, looks.enrolment, looks.totals, first_look)
         state.save_analysis(con, definition, tables, first_look)
-        facts = gather_facts(con, target, looks.open_look(), tables)
+        facts = gather_facts(con, target, looks.open_look(), tables, hours)
         found = review(facts)
         state.save_doubts(con, found.doubts, found.hold)
         ahead = outlook(
@@ -38,8 +39,8 @@ def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bo
             facts.enrolment,
             facts.totals,
             units_a_day=facts.recent_pace,
-            days_to_end=days_to_end(con, target),
+            days_to_end=days_to_end,
         )
         state.save_summary(con, target, counted, ahead)
-        notes.save_notes(con, definition, found.notes)
-    return differences.describe(con, first_look)
+        notes.save_notes(con, definition, facts, found.notes)
+    return differences.describe(before, differences.looks_from(con, first_look))

@@ -17,6 +17,10 @@ class Request:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """For the what-if `experiments[0]`: values by dotted key, as "rule.max_risk"."""
 
+    @property
+    def command(self) -> str:
+        return " ".join(["rerun" if self.rebuild else "run", *self.experiments])
+
     @classmethod
     def rerun(cls, experiment: str, overrides: Mapping[str, Any], name: str | None) -> "Request":
         if bool(overrides) != bool(name):

@@ -1,17 +1,19 @@
 """A run, from top to bottom."""
 
 import logging
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.flows.deliver import deliver_alerts
 from liftwatch.flows.ingest import take_in
-from liftwatch.flows.record import publish_results, record_updates
+from liftwatch.flows.record import publish_refusal, publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.steps import Progress, RunStep, directly
 from liftwatch.flows.update import Update, update_all
 from liftwatch.storage.lock import project_lock
+from liftwatch.storage.settings.project_file import ProjectFileError
 
 log = logging.getLogger("liftwatch")
 
@@ -24,7 +26,13 @@ def run_pipeline(
 
     with project_lock(folder):
         ingest = partial(take_in, folder, request, lambda done, total: progress(done, 2 * total))
-        intake = step("ingest", ingest, lambda intake: intake.problems)
+        try:
+            intake = step("ingest", ingest, lambda intake: intake.problems)
+        except ProjectFileError:
+            if not request.overrides:  # or the mistake may be the what-if's own
+                with suppress(LiftwatchError, OSError):  # the mistake is what must be told
+                    publish_refusal(folder, request)
+            raise
         updates, count = list[Update](), len(intake.pending)
         for update in update_all(folder, intake.pending, request.rebuild, intake.cluster, step):
             updates.append(update)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from liftwatch.analysis.decision.alerts import VERDICT_KINDS, Standing
+from liftwatch.analysis.decision.alert_kinds import VERDICT_KINDS
+from liftwatch.analysis.decision.alerts import Standing
 from liftwatch.storage.database import Connection, Row
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.state import experiments, runs

@@ -227,6 +227,11 @@ def _migrate(con: Connection, path: Path, kind: str) -> None:
             run(con, f"create or replace table format as select {len(steps)} as version")
 
 
+def format_text(kind: str) -> str:
+    """The SQL that gives such a file its tables."""
+    return "".join(step.read_text(encoding="utf-8") for step in _migrations(kind))
+
+
 def _migrations(kind: str) -> list[Path]:
     return sorted((Path(__file__).parent / "migrations" / kind).glob("*.sql"))
 

@@ -18,9 +18,10 @@ log = logging.getLogger("liftwatch")
 
 @contextmanager
 def project_lock(folder: Path) -> Iterator[None]:
-    read_document(folder)  # so as to leave nothing behind in a folder that is no project
-    _check_store(folder)
     private = layout.private_folder(folder)
+    if not private.exists():
+        read_document(folder)  # so as to leave nothing behind in a folder that is no project
+    _check_store(folder)
     private.mkdir(0o700, exist_ok=True)
     if private.stat().st_mode & 0o077:
         private.chmod(0o700)

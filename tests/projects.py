@@ -3,11 +3,25 @@
 import csv
 import json
 from collections import Counter
+from functools import cache
+from threading import Lock
 
+import duckdb
 from click.testing import CliRunner
 
 from liftwatch import Project
 from liftwatch.cli import main
+from liftwatch.storage import database, layout
+from liftwatch.storage.results.query import Results
+
+_READING = Lock()
+
+
+@cache
+def _reader():
+    con = duckdb.connect(config=database.SETTINGS)
+    database.run(con, "set TimeZone = 'UTC'")
+    return con
 
 
 def toml(value):
@@ -77,6 +91,16 @@ class Sandbox(Project):
         result = self.run(*experiments)
         assert result.problems == []
         return result
+
+    def sql(self, query, parameters=None):
+        """On one database for all tests: `Project.sql` starts its own, in 20 ms."""
+        with _READING:
+            database.attach(con := _reader(), layout.results_file(self.folder), "results")
+            try:
+                database.run(con, "use results")
+                return Results(con).frame(query, parameters)
+            finally:
+                database.run(con, "use memory; detach results")
 
     def rows(self, query):
         return self.sql(query).rows()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from liftwatch.analysis.decision.alerts import OpenLook
+from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.design import Design, Model, Rule
 from liftwatch.analysis.totals import Enrolment, Totals
 from liftwatch.analysis.trajectory import analyse
@@ -45,13 +45,15 @@ def experiment(primary, *, guardrail=None, days=None, several=0, shares=None, mo
 
 
 def open_look(primary, *, past_mismatch=None, **settings):
-    """The first two arguments of `review`."""
     design, enrolment, totals = experiment(primary, **settings)
     tables = analyse(design, enrolment, totals)
-    look = tables.looks.row(0, named=True) | {
-        "as_of": datetime(2026, 3, 9, 14, 30, tzinfo=UTC),
-        "in_several_arms": int(enrolment.in_several_arms[0]),
-        "past_mismatch": past_mismatch,
-        "orphan_share": None,
-    }
-    return design, OpenLook("checkout", look, tables.arms.to_dicts(), tables.trajectory.to_dicts())
+    return OpenLook(
+        "checkout",
+        design,
+        tables.arms.to_dicts(),
+        tables.trajectory.to_dicts(),
+        **tables.looks.row(0, named=True),
+        as_of=datetime(2026, 3, 9, 14, 30, tzinfo=UTC),
+        in_several_arms=int(enrolment.in_several_arms[0]),
+        past_mismatch=past_mismatch,
+    )

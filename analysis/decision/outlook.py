@@ -1,13 +1,14 @@
 """What the open look says of the future, and how much its verdict leans on the prior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.forecast import Wait, time_to_verdict
+from liftwatch.analysis.decision.open_look import Outlook
 from liftwatch.analysis.decision.verdicts import DECISIONS, Verdict, judge, readiness
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
@@ -17,19 +18,6 @@ from liftwatch.analysis.totals import Enrolment, Totals
 PRIOR_FACTOR = 3
 RIVAL_SCALES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 CONFLICT_ODDS = 100
-
-
-@dataclass(frozen=True)
-class Outlook:
-    units_to_verdict: int | None
-    """Further units, roughly: 0 when decided, None when it cannot be told."""
-    days_to_verdict: float | None
-    verdict_in_time: bool | None
-    """Whether one is likely before `end` and `max_duration`. None when it cannot be told."""
-    verdict_wider: str
-    verdict_narrower: str
-    survives_prior: bool
-    prior_conflict: str | None
 
 
 def outlook(

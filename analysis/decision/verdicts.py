@@ -112,19 +112,15 @@ class Verdicts:
 
 
 def judge(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Verdicts:
-    """The whole rule, from totals. Only those of `deciding_metrics` are read."""
+    """The whole rule, from totals. Only those of `design.deciding` are read."""
     return decide(design, readiness(design, enrolment, totals), weigh(design, totals))
-
-
-def deciding_metrics(design: Design) -> list[str]:
-    return list(dict.fromkeys((design.primary, *design.guardrails)))
 
 
 def shrunk_posteriors(design: Design, totals: Mapping[str, Totals]) -> dict[str, Posterior]:
     """No more than `weigh` needs."""
     return {
         metric: estimate_shrunk(totals[metric], design.models[metric], intervals=False)
-        for metric in deciding_metrics(design)
+        for metric in design.deciding
     }
 
 

@@ -80,6 +80,11 @@ class _Looks:
         """The treatments' alone."""
         return self.primary.regret[self.rows, 1:]
 
+    @property
+    def best(self) -> Indices:
+        """The treatment of least regret, as `OpenLook.leader` is where the verdict names none."""
+        return least(self.regret, among=np.ones(self.regret.shape, bool))
+
     @cached_property
     def convincing(self) -> Flags:
         """Low in risk and likely better on the primary metric."""
@@ -199,7 +204,7 @@ def _rival(looks: _Looks, winner: Indices) -> pl.Expr:
 
 
 def _tie(looks: _Looks) -> pl.Expr:
-    best = least(looks.regret, among=np.ones_like(looks.convincing))
+    best = looks.best
     sentence = say(
         "{} and {} are as good as equal on {}: the expected loss of choosing either is at most {}.",
         looks.control,
@@ -279,7 +284,7 @@ def _inconclusive(looks: _Looks) -> pl.Expr:
     limit = wording.days(looks.design.rule.time_limit / timedelta(days=1))
     why = when(looks.ready.ended, "reached its `end`", f"run its maximum of {limit}")
     choice = looks.verdicts.arm[looks.rows]
-    best = least(looks.regret, among=np.ones_like(looks.convincing))
+    best = looks.best
     shown = np.where(choice > 0, choice - 1, best)
     other = np.where(choice > 0, 0, best + 1)
     safer = say(

@@ -6,13 +6,14 @@ import time
 from itertools import pairwise
 from typing import Any
 
+from liftwatch.analysis.decision.alert_kinds import ALERT_KINDS
 from liftwatch.flows.channels import failures
 from liftwatch.flows.channels.failures import Failure
 from liftwatch.flows.channels.overhearing import RateLimited, answers
 from liftwatch.storage.database import Row
 
 # Never "success": paging services take that to mean "resolve the incident", and show nothing.
-_TONES = {"harm": "failure", "invalid": "failure", "stale": "warning", "hold": "warning"}
+_TONES = {name: kind.tone for name, kind in ALERT_KINDS.items()}
 _NEVER_STANDING = ("retracted", "test")
 
 

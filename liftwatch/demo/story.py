@@ -39,7 +39,7 @@ def batch(day: int, overview: Overview) -> str:
         wording.count(overview.experiment["units"]),
         effect.value("naive"),
         effect.value("shrunk"),
-        wording.chance(effect.row["shrunk_prob"]),
+        wording.chance(effect.row.shrunk_prob),
         words.verdict(overview),
     )
 
@@ -60,7 +60,7 @@ def ending(overviews: Sequence[Overview]) -> Iterator[str]:
     for alert in star.standing_alerts:
         title = style(f"Once the choice was low-risk, alert {alert['id']} fired:", bold=True)
         yield "\n".join(
-            [title, *(_paragraph(line, "  ") for line in words.alert_lines(star, alert))]
+            [title, *(_paragraph(line, "  ") for line in alert["message"].splitlines())]
         )
     yield table(
         ["experiment", "verdict", "shrunk lift (95%)", "true lift"],
@@ -69,7 +69,7 @@ def ending(overviews: Sequence[Overview]) -> Iterator[str]:
                 overview.name,
                 words.verdict(overview),
                 effect.with_interval("shrunk"),
-                wording.lift(TRUTHS[overview.name].lifts[effect.row["arm"]]),
+                wording.lift(TRUTHS[overview.name].lifts[effect.row.arm]),
             ]
             for overview in overviews
             for effect in [words.leading_effect(overview)]

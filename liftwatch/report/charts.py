@@ -34,12 +34,12 @@ def chart(
         metric = _among("metric", metric or overview.design.primary, overview.metrics)
         series = read_series(results, [overview])[overview.name][metric]
     by_arm = dict(zip(overview.design.arms[1:], panels(overview, metric, series), strict=True))
-    shown = by_arm.pop(_among("treatment", arm or overview.leader["arm"], list(by_arm)))
+    shown = by_arm.pop(_among("treatment", arm or overview.look.leader.arm, list(by_arm)))
     spec, parameters = specification(kind, by), shown.parameters | {"conjugate": conjugate}
     title = _text(f"{overview.name} · {shown.titles[kind]}")
     spec["params"] += [{"name": name, "value": value} for name, value in parameters.items()]
     drawn: alt.LayerChart = alt.LayerChart.from_dict(spec, validate=False).properties(
-        title={"text": title, "subtitle": words.basis(overview)},
+        title={"text": title, "subtitle": words.basis(overview.look)},
         width=720,
         height=320,
         padding=16,
@@ -59,7 +59,7 @@ def _chartable(overviews: Sequence[Overview], by: Axis) -> Overview:
     [overview] = overviews
     if not overview.has_data:
         raise UsageError(f'"{overview.name}" has nothing to chart. {words.reason(overview)}')
-    if by == "date" and not overview.experiment["as_of"]:
+    if by == "date" and not overview.look.as_of:
         raise UsageError(f'"{overview.name}" has no time column, so chart it by units.')
     return overview
 

@@ -12,11 +12,13 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from liftwatch.analysis import wording
+from liftwatch.analysis.decision.open_look import OpenLook
+from liftwatch.analysis.wording.alerts import direction
 from liftwatch.report.panels import panels
 from liftwatch.report.settings_text import settings
 from liftwatch.report.specs import AXES, KINDS, specification
 from liftwatch.status import health, words
-from liftwatch.storage.results.overview import Overview, read_overviews
+from liftwatch.storage.results.overview import read_overviews
 from liftwatch.storage.results.query import open_results
 from liftwatch.storage.results.series import read_series
 
@@ -73,14 +75,19 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["alert_title"] = words.alert_title
     environment.globals.update(
-        wording=wording, words=words, health=health, settings=settings, bars=_bars
+        wording=wording,
+        words=words,
+        health=health,
+        settings=settings,
+        bars=_bars,
+        direction=direction,
     )
     return environment
 
 
-def _bars(overview: Overview, metric: str) -> list[dict[str, Any]]:
+def _bars(look: OpenLook, metric: str) -> list[dict[str, Any]]:
     """Per treatment: where zero and each estimate lie on the metric's scale, in percent."""
-    effects = [words.effects(overview, metric, row)[0] for row in overview.arms(metric)[1:]]
+    effects = map(look.effect, look.treatments(metric))
     numbers = [{name: each.numbers(name) for name in ("shrunk", "naive")} for each in effects]
     known = [0, *(x for each in numbers for ends in each.values() for x in ends if x is not None)]
     low, width = min(known), max(known) - min(known) or 1

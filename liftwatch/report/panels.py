@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC
 from typing import Any
 
+from liftwatch.analysis.wording.alerts import direction
 from liftwatch.report.specs import Kind
-from liftwatch.status import words
 from liftwatch.storage.results.overview import Overview
 from liftwatch.storage.results.series import Series
 
@@ -40,7 +40,7 @@ def panels(overview: Overview, metric: str, series: Sequence[Series]) -> list[Pa
 def _settings(overview: Overview, metric: str) -> dict[str, Any]:
     design, is_primary = overview.design, metric == overview.design.primary
     return {
-        "relative": overview.is_relative(metric),
+        "relative": overview.look.is_relative(metric),
         "several": len(design.arms) > 2,
         "max_risk": design.rule.max_risk if is_primary else design.guardrails.get(metric),
         "min_chance": design.rule.min_chance if is_primary else None,
@@ -86,10 +86,10 @@ def _known(looks: Series, columns: Sequence[str], share: float) -> Iterator[floa
 
 
 def _titles(overview: Overview, metric: str, arm: str) -> dict[Kind, str]:
-    control, direction = overview.design.arms[0], words.direction(overview, metric)
-    effect = "Lift" if overview.is_relative(metric) else "Difference per unit"
+    control, better = overview.design.arms[0], direction(overview.design, metric)
+    effect = "Lift" if overview.look.is_relative(metric) else "Difference per unit"
     return {
-        "lift": f"{effect} in {metric}{direction}: {arm} against {control}, with 95% intervals",
+        "lift": f"{effect} in {metric}{better}: {arm} against {control}, with 95% intervals",
         "risk": f"Risk of {arm} on {metric}",
         "chance": f"Chance that {arm} beats {control} on {metric}",
     }

@@ -16,6 +16,7 @@ _ORDINARY = {
     *("orphan", "before_exposure", "after_window", "several_arms"),
 }
 _SEVERAL_ARMS_WARNING = 0.01
+_DOUBT_THAT_NAMES = {"refused_file": "feed", "outside_path": "ambiguous"}
 
 
 @dataclass(frozen=True)
@@ -24,33 +25,18 @@ class Notice:
     text: str
     examples: tuple[str, ...] = ()
     is_warning: bool = True
-    detail: str = ""
+    is_repeat: bool = False
+    """Whether the verdict's reason, or a doubt, says it already."""
 
 
 def notices(overview: Overview) -> list[Notice]:
     """The warnings first."""
-    doubts = [
-        Notice(row["doubt"], "Accepted: " * row["accepted"] + row["text"])
-        for row in overview.doubts
-    ]
-    found = [
-        *doubts,
-        *_of_the_experiment(overview),
-        *_of_health(overview),
-        *_of_deliveries(overview),
-    ]
+    found = [*_of_the_experiment(overview), *_of_health(overview), *_of_deliveries(overview)]
     return sorted(found, key=lambda notice: not notice.is_warning)
 
 
 def beside_the_reason(overview: Overview) -> list[Notice]:
-    """Without the doubts that the reason for a `hold` gives, or the files that a doubt names."""
-    told = [row["text"] for row in overview.doubts]
-    return [
-        notice
-        for notice in notices(overview)
-        if notice.text not in (overview.experiment["reason"] or "")
-        and not any(notice.detail in text for text in told if notice.detail)
-    ]
+    return [notice for notice in notices(overview) if not notice.is_repeat]
 
 
 def warnings(overview: Overview) -> list[Notice]:
@@ -59,9 +45,12 @@ def warnings(overview: Overview) -> list[Notice]:
 
 def _of_the_experiment(overview: Overview) -> Iterator[Notice]:
     if problem := overview.experiment["problem"]:
-        outdated = ", so these results are out of date" * overview.has_settings
+        outdated = ", so these results are out of date" * overview.has_look
         yield Notice("failed_update", f"The last update failed{outdated}: {problem}")
-    if conflict := overview.experiment["prior_conflict"]:
+    for doubt in overview.look.doubts if overview.has_look else ():
+        text = "Accepted: " * doubt.accepted + doubt.text
+        yield Notice(doubt.doubt, text, is_repeat=doubt in overview.look.doubts_in_reason)
+    if conflict := overview.outlook.prior_conflict:
         yield Notice("prior_conflict", conflict)
 
 
@@ -122,7 +111,16 @@ def _note(overview: Overview, row: Row, metrics: list[str]) -> Notice:
     elif metrics:
         text = f"{wording.listed(metrics)}: {text}"
     is_warning = row["reason"] not in _ORDINARY or (
-        row["reason"] == "several_arms"
-        and units > _SEVERAL_ARMS_WARNING * overview.experiment["units"]
+        row["reason"] == "several_arms" and units > _SEVERAL_ARMS_WARNING * overview.look.units
     )
-    return Notice(row["reason"], text, is_warning=is_warning, detail=row["detail"])
+    return Notice(row["reason"], text, is_warning=is_warning, is_repeat=_is_named(overview, row))
+
+
+def _is_named(overview: Overview, row: Row) -> bool:
+    """Whether it is about a file that a doubt names, as it does the only one of its kind."""
+    reason, source = row["reason"], row["source"]
+    doubts = {(doubt.doubt, doubt.source) for doubt in overview.look.doubts}
+    alike = [
+        each for each in overview.health if (each["reason"], each["source"]) == (reason, source)
+    ]
+    return (_DOUBT_THAT_NAMES.get(reason), source) in doubts and len(alike) == 1

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from liftwatch.analysis.decision.open_look import Row
 from liftwatch.status.health import warnings
-from liftwatch.storage.database import Row
 from liftwatch.storage.results.overview import Overview
 
 
@@ -30,9 +30,9 @@ def _metric(overview: Overview, metric: str) -> dict[str, Any]:
         "type": model.type,
         "better": model.better,
         "guardrail": overview.design.guardrails.get(metric),
-        "arms": [_without(row, "metric") for row in overview.arms(metric)],
+        "arms": [_without(row.columns, "metric") for row in overview.look.rows(metric)],
     }
 
 
-def _without(row: Row, key: str) -> Row:
+def _without(row: Row, key: str) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name != key}

@@ -7,6 +7,8 @@ from textwrap import fill, indent
 from click import style
 
 from liftwatch.analysis import wording
+from liftwatch.analysis.decision.open_look import OpenLook
+from liftwatch.analysis.wording.alerts import direction
 from liftwatch.status import health, words
 from liftwatch.status.health import Notice
 from liftwatch.storage.results.overview import Overview
@@ -48,9 +50,9 @@ def status_text(overviews: Sequence[Overview]) -> str:
 def _brief(overview: Overview) -> str:
     lines = [_headline(overview), _line("Why", words.reason(overview))]
     if overview.has_data:
-        lines += [_lift(overview), _line("Data", f"{words.basis(overview)}.")]
+        lines += [_lift(overview), _line("Data", f"{words.basis(overview.look)}.")]
     if outlook := words.outlook(overview):
-        lines.append(_line("Outlook", " ".join(outlook)))
+        lines.append(_line("Outlook", outlook))
     for alert in overview.standing_alerts:
         lines.append(_line("Alert", words.standing_alert(overview, alert), "magenta"))
     return "\n".join([*lines, *map(_notice, health.beside_the_reason(overview))])
@@ -67,8 +69,8 @@ def _lift(overview: Overview) -> str:
     effect, metric = words.leading_effect(overview), overview.design.primary
     return _line(
         "Lift" if effect.relative else "Change",
-        f"{effect.with_interval('shrunk')} for {effect.row['arm']} in {metric}"
-        f"{words.direction(overview, metric)}; naive {effect.with_interval('naive')}",
+        f"{effect.with_interval('shrunk')} for {effect.row.arm} in {metric}"
+        f"{direction(overview.design, metric)}; naive {effect.with_interval('naive')}",
     )
 
 
@@ -90,22 +92,22 @@ def _line(label: str, text: str, colour: str | None = None) -> str:
 
 def _metric(overview: Overview, metric: str) -> str:
     title = f"{style(plain(metric), bold=True)} ({words.role(overview, metric)})"
-    tables = f"{_arms(overview, metric)}\n\n{_effects(overview, metric)}"
+    tables = f"{_arms(overview.look, metric)}\n\n{_effects(overview.look, metric)}"
     return f"{title}\n{indent(tables, '  ')}"
 
 
-def _arms(overview: Overview, metric: str) -> str:
-    control, *treatments = overview.arms(metric)
-    mean = words.mean_name(overview, metric)
-    header = ["arm", "units", mean, "chance to win", "risk", "chance to be best"]
+def _arms(look: OpenLook, metric: str) -> str:
+    control, *treatments = look.rows(metric)
+    kind = look.design.models[metric].kind
+    header = ["arm", "units", kind.mean_name, "chance to win", "risk", "chance to be best"]
     rows = [
         [
-            row["arm"],
-            wording.count(row["n"]),
-            words.mean(overview, row),
-            "" if row is control else wording.chance(row["shrunk_prob"]),
-            "" if row is control else wording.risk(row["shrunk_risk"]),
-            wording.chance(row["prob_best"]),
+            row.arm,
+            wording.count(row.n),
+            kind.word_mean(row.mean),
+            "" if row is control else wording.chance(row.shrunk_prob),
+            "" if row is control else wording.risk(row.shrunk_risk),
+            wording.chance(row.prob_best),
         ]
         for row in (control, *treatments)
     ]
@@ -113,19 +115,19 @@ def _arms(overview: Overview, metric: str) -> str:
     return table(header[shown], (row[shown] for row in rows))
 
 
-def _effects(overview: Overview, metric: str) -> str:
-    control, *treatments = overview.arms(metric)
+def _effects(look: OpenLook, metric: str) -> str:
+    control, *treatments = look.rows(metric)
     return table(
-        [f"against {control['arm']}", "shrunk (95%)", "naive (95%)", "valid at any look"],
+        [f"against {control.arm}", "shrunk (95%)", "naive (95%)", "valid at any look"],
         (
             [
-                f"{row['arm']}, {'lift' if effect.relative else 'per unit'}",
+                f"{row.arm}, {'lift' if effect.relative else 'per unit'}",
                 effect.with_interval("shrunk"),
                 effect.with_interval("naive"),
                 effect.interval("sequence"),
             ]
             for row in treatments
-            for effect in words.effects(overview, metric, row)
+            for effect in words.effects(look, row)
         ),
     )
 
@@ -140,10 +142,10 @@ def _row(overview: Overview) -> list[str]:
     if overview.has_data:
         effect = words.leading_effect(overview)
         numbers = [effect.with_interval("shrunk"), effect.value("naive")]
-        arms, named = overview.design.arms, overview.experiment["verdict_arm"]
-        notes += [f"for {effect.row['arm']}"] * (len(arms) > 2 and named != effect.row["arm"])
+        design, named = overview.design, overview.look.verdict_arm
+        notes += [f"for {effect.row.arm}"] * (len(design.arms) > 2 and named != effect.row.arm)
         notes += ["per unit"] * (not effect.relative)
-        notes += filter(None, [words.direction(overview, overview.design.primary).strip(" ()")])
+        notes += ["lower is better"] * (design.models[design.primary].better == "lower")
     notes = ["WARNING"] * bool(health.warnings(overview)) + notes
     units = wording.count(overview.experiment["units"])
     return [overview.name, words.verdict(overview), units, *numbers, ", ".join(notes)]

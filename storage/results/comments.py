@@ -1,25 +1,4 @@
-"""The comment on each published view and column."""
-
-from typing import get_args
-
-from liftwatch.analysis.decision.doubts import DoubtName
-from liftwatch.analysis.decision.open_look import AlertKind
-
-VIEWS = {
-    "looks": "One row per experiment and look, with its verdict.",
-    "arms": "One row per experiment, metric, look and arm: what was counted.",
-    "trajectory": "One row per experiment, metric, look and treatment arm: the three estimates.",
-    "latest": "`trajectory` at the open look, with the verdict.",
-    "history": "`latest` as each run that changed it knew it. Never rewritten.",
-    "experiments": "One row per experiment or what-if: its verdict, outlook and settings.",
-    "doubts": "One row per finding that could overturn an experiment's decision.",
-    "health": "What became of every row, per experiment and metric, and what else deserves a look.",
-    "alerts": "Every alert raised. Never rewritten.",
-    "deliveries": "One row per alert and channel.",
-    "runs": "One row per run.",
-    "files": "Every file or frame that a run has read.",
-    "set_aside": "Rows that were unreadable, blank or dated in the future.",
-}
+"""The comments on columns that mean the same in every view. A view's own are in `views.py`."""
 
 _ESTIMATES = {
     "naive": "Observed means",
@@ -40,7 +19,7 @@ _QUANTITIES = {
     "regret": "the expected loss against the best arm, as a share of control's mean",
 }
 
-_COLUMNS = {
+COMMENTS = {
     **{
         f"{estimate}_{quantity}": f"{method}: {meaning}."
         for estimate, method in _ESTIMATES.items()
@@ -86,48 +65,4 @@ _COLUMNS = {
     "updated_run": "The run that last updated it.",
     "settings": "The experiment's and its sources' tables of the project file.",
     "path": "Relative to the project file.",
-    "experiments.problem": "Why its last update failed, else NULL. Its looks are then out of date.",
-    "doubts.doubt": f"One of {', '.join(get_args(DoubtName))}.",
-    "doubts.metric": "The metric that it is about; NULL for the exposures.",
-    "doubts.accepted": "Whether `accept` names it, so that it holds no decision.",
-    "doubts.text": "What is in doubt, and what to do.",
-    "health.metric": "NULL for exposures, and for notes on the whole experiment.",
-    "health.reason": "`counted`, why rows were set aside, or what the note is about.",
-    "health.rows": "Per experiment and metric, these add up to the rows read from the source.",
-    "health.units": "Units that a note is about.",
-    "health.detail": "The reason in plain words.",
-    "alerts.id": "The experiment and a sequence number; the same in every delivery.",
-    "alerts.kind": f"One of {', '.join(get_args(AlertKind))}.",
-    "alerts.arm": "The arm that the alert is about, if any.",
-    "alerts.raised_at": "In UTC.",
-    "alerts.message": "What was sent.",
-    "alerts.evidence": "The look and the rule as they stood.",
-    "alerts.standing": "Whether the alert still holds.",
-    "deliveries.alert": "The alert's id.",
-    "deliveries.channel": "Its name in the project file.",
-    "deliveries.status": "delivered, pending or failed. A later run sends what is not delivered.",
-    "deliveries.attempts": "How often it was tried.",
-    "deliveries.last_attempt_at": "In UTC.",
-    "deliveries.delivered_at": "In UTC.",
-    "deliveries.error": "Why the last attempt failed.",
-    "runs.command": "What started it.",
-    "runs.started_at": "In UTC.",
-    "runs.finished_at": "In UTC.",
-    "runs.status": "done, failed (in some part) or interrupted.",
-    "runs.files": "Files that it loaded.",
-    "runs.rows": "Rows that it read.",
-    "runs.experiments": "Experiments that it updated.",
-    "runs.problems": "What failed.",
-    "files.file": "Its number, in the order of arrival.",
-    "files.status": "loaded, duplicate, refused, replaced, withdrawn or skipped.",
-    "files.rows": "Rows read, those set aside included.",
-    "files.set_aside": "Its rows in `set_aside`.",
-    "files.problem": "Why it was refused, or what else to know of it.",
-    "set_aside.line": "The line or row of the file, from 1.",
-    "set_aside.reason": "unreadable, future or blank.",
-    "set_aside.detail": "What was wrong.",
 }
-
-
-def column_comment(view: str, column: str) -> str:
-    return _COLUMNS.get(f"{view}.{column}") or _COLUMNS[column]

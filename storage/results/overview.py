@@ -1,26 +1,24 @@
 """All that is known of each experiment's open look, for `status` and the report."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
+from liftwatch.analysis.decision.open_look import Doubt, OpenLook, Outlook
 from liftwatch.analysis.design import Design
 from liftwatch.storage.database import Row
-from liftwatch.storage.results.comments import VIEWS
 from liftwatch.storage.results.query import Results
+from liftwatch.storage.results.views import VIEWS
 from liftwatch.storage.settings.definition import Definition
 
 _EXAMPLES = 3
 
 _QUERIES = {
-    "estimates": """
-        select arms.* exclude (closed), trajectory.* exclude (
-            experiment, metric, look, arm, closed, as_of, units
-        )
-        from (from arms where not closed) as arms
-        left join (from trajectory where not closed) as trajectory using (experiment, metric, arm)
-    """,
+    "looks": "select * exclude (closed, enrolled) from looks where not closed",
+    "arms": "select * exclude (closed) from arms where not closed",
+    "trajectory": "select * exclude (closed, as_of, units) from trajectory where not closed",
     "health": f"""
         with examples as (
             select source, reason,
@@ -35,7 +33,8 @@ _QUERIES = {
     "doubts": "from doubts",
     "alerts": """
         select * exclude (evidence), (evidence ->> 'units')::bigint as units,
-            (evidence ->> 'as_of')::timestamptz::timestamp as as_of
+            (evidence ->> 'as_of')::timestamptz::timestamp as as_of,
+            evidence ->> 'metric' as metric, evidence ->> 'source' as source
         from alerts order by run, length(id), id
     """,
     "undelivered": """
@@ -47,16 +46,17 @@ _QUERIES = {
 
 @dataclass(frozen=True)
 class Overview:
-    """One experiment's rows of the published views."""
+    """One experiment's rows of the published views. Each list is named after its query."""
 
     experiment: Row
-    estimates: list[Row]
-    """`arms` at the open look, each treatment with its columns of `trajectory`."""
+    looks: list[Row]
+    arms: list[Row]
+    trajectory: list[Row]
+    doubts: list[Row]
     health: list[Row]
     """With `examples`, the first few rows of `set_aside`."""
-    doubts: list[Row]
     alerts: list[Row]
-    """Oldest first, with the `units` and `as_of` that each was raised at."""
+    """Oldest first, with the `units`, `as_of`, `metric` and `source` of each one's evidence."""
     undelivered: list[Row]
     """Per channel: how many `alerts` it has not got, and its last `error`."""
     last_run_at: datetime | None
@@ -66,13 +66,13 @@ class Overview:
         return str(self.experiment["experiment"])
 
     @property
-    def has_data(self) -> bool:
-        return bool(self.experiment["units"])
+    def has_look(self) -> bool:
+        """False until an update has succeeded; there is no `definition` or `look` before."""
+        return bool(self.looks)
 
     @property
-    def has_settings(self) -> bool:
-        """False until an update has succeeded; there is no `definition` or `design` before."""
-        return self.experiment["settings"] is not None
+    def has_data(self) -> bool:
+        return self.has_look and self.look.units > 0
 
     @cached_property
     def definition(self) -> Definition:
@@ -82,40 +82,27 @@ class Overview:
     def design(self) -> Design:
         return self.definition.experiment.design
 
+    @cached_property
+    def look(self) -> OpenLook:
+        doubts = [Doubt(**row) for row in self.doubts]
+        return OpenLook(
+            self.name, self.design, self.arms, self.trajectory, doubts=doubts, **self.looks[0]
+        )
+
+    @property
+    def outlook(self) -> Outlook:
+        values: list[Any] = [self.experiment.get(field.name) for field in fields(Outlook)]
+        return Outlook(*values)
+
     @property
     def metrics(self) -> list[str]:
         """The primary one first."""
-        if not self.has_settings:
-            return []
-        return sorted(self.design.models, key=lambda metric: metric != self.design.primary)
+        names = self.design.models if self.has_look else ()
+        return sorted(names, key=lambda metric: metric != self.design.primary)
 
     @property
     def standing_alerts(self) -> list[Row]:
         return [alert for alert in self.alerts if alert["standing"]]
-
-    def arms(self, metric: str) -> list[Row]:
-        """The control first."""
-        by_arm = {row["arm"]: row for row in self.estimates if row["metric"] == metric}
-        return [by_arm[arm] for arm in self.design.arms]
-
-    @property
-    def leader(self) -> Row:
-        """On the primary metric: the treatment that the verdict names, else of least regret."""
-        return min(
-            self.arms(self.design.primary)[1:],
-            key=lambda row: (
-                row["arm"] != self.experiment["verdict_arm"],
-                row["regret"] is None,
-                row["regret"],
-            ),
-        )
-
-    def is_relative(self, metric: str) -> bool:
-        """False where a baseline near zero leaves differences, but no lifts."""
-        return not any(
-            row["shrunk_lift"] is None and row["shrunk_diff"] is not None
-            for row in self.arms(metric)[1:]
-        )
 
 
 def read_overviews(results: Results, name: str | None = None) -> list[Overview]:

@@ -6,6 +6,7 @@ So a reader never sees half a run, never holds a lock that a run needs, and keep
 import hashlib
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,16 +17,21 @@ from liftwatch.storage.database import (
     Connection,
     attach,
     attach_empty,
+    format_text,
     literal,
     run,
     scalar,
     transaction,
 )
-from liftwatch.storage.results import comments
-from liftwatch.storage.results.views import PER_EXPERIMENT, PER_LOOK, VIEWS, WHOLE
+from liftwatch.storage.results.comments import COMMENTS
+from liftwatch.storage.results.views import SCHEMA, VIEWS, Copied, tables
 from liftwatch.storage.state.runs import reading_experiment
 
 _OLDEST_CLIENT = "storage_version 'v1.4.0', block_size 65536"
+_OF_AN_EXPERIMENT = tables(Copied.BY_LOOK, Copied.BY_EXPERIMENT)
+
+_empty_files: dict[str, bytes] = {}
+"""By edition. Making one takes as long as all the rest of a small project's publishing."""
 
 
 def publish(con: Connection, folder: Path) -> None:
@@ -47,57 +53,56 @@ def publish(con: Connection, folder: Path) -> None:
         os.fsync(written.fileno())
     # Without write bits, no client can leave a log that the next file would choke on.
     draft.chmod(draft.stat().st_mode & 0o444)
-    _log_of(target).unlink(missing_ok=True)
+    _release(target)
     draft.replace(target)
 
 
 def _open_draft(con: Connection, target: Path, draft: Path) -> None:
-    queries = repr(
-        (PER_LOOK, PER_EXPERIMENT, WHOLE, VIEWS, run(con, "from store.identity, store.erasures"))
-    )
-    edition = hashlib.sha256(queries.encode()).hexdigest()
+    """The last results if they can be built on. It is all derived, so else an empty file."""
+    formats, erasures = map(format_text, ("store", "experiment")), run(con, "from store.erasures")
+    edition = hashlib.sha256(repr((SCHEMA, COMMENTS, *formats, erasures)).encode()).hexdigest()
     _remove(draft)
-    with suppress(FileNotFoundError, duckdb.Error):  # it is all derived, so start afresh
+    with suppress(FileNotFoundError, duckdb.Error):
         shutil.copyfile(target, draft)
-        attach(con, draft, "results", _OLDEST_CLIENT)
-        run(con, "use results")
+        _use(con, draft)
         if run(con, "from stored.edition") == [(edition,)] and _matches_store(con):
             return
     run(con, "use store; detach database if exists results")
     _remove(draft)
+    if edition not in _empty_files:
+        _empty_files[edition] = _create(con, draft, edition)
+    draft.write_bytes(_empty_files[edition])
+    _use(con, draft)
+
+
+def _use(con: Connection, draft: Path) -> None:
     attach(con, draft, "results", _OLDEST_CLIENT)
     run(con, "use results")
-    _create(con, edition)
 
 
 def _matches_store(con: Connection) -> bool:
-    """False if the store was put back to an earlier state since."""
+    """False if the store is another one, or was put back to an earlier state since."""
     return not run(
-        con,
-        """
-        select run, started_at from stored.runs except select run, started_at from store.runs
-        """,
+        con, "select run, started_at from stored.runs except select run, started_at from store.runs"
     )
 
 
-def _create(con: Connection, edition: str) -> None:
+def _create(con: Connection, draft: Path, edition: str) -> bytes:
+    _use(con, draft)
     attach_empty(con, "experiment")
     with transaction(con):
         run(con, f"create schema stored; create table stored.edition as select '{edition}' as id")
-        run(con, "create table stored.history as from store.history limit 0")
-        for table, query in (PER_LOOK | PER_EXPERIMENT).items():
-            run(con, f"create table stored.{table} as select '' as experiment, * from ({query})")
-        for table, query in WHOLE.items():
-            run(con, f"create table stored.{table} as from ({query}) limit 0")
-        for view, query in VIEWS.items():
-            run(con, f"create view {view} as {query}")
-            described = [
-                f"comment on column {view}.{name} is {literal(comments.column_comment(view, name))}"
-                for name, *_ in run(con, f"describe {view}")
-            ]
-            run(con, f"comment on view {view} is {literal(comments.VIEWS[view])}")
-            run(con, ";".join(described))
-    run(con, "detach experiment")
+        for name, query in tables(*Copied).items():
+            columns = "'' as experiment, *" if name in _OF_AN_EXPERIMENT else "*"
+            run(con, f"create table stored.{name} as select {columns} from ({query}) limit 0")
+        for name, each in VIEWS.items():
+            run(con, f"create view {name} as {each.view or f'from stored.{name}'}")
+            run(con, f"comment on view {name} is {literal(each.about)}")
+            for column in con.view(name).columns:
+                comment = each.comments.get(column) or COMMENTS.get(column, "")
+                run(con, f"comment on column {name}.{column} is {literal(comment)}")
+    run(con, "checkpoint results; use store; detach results; detach experiment")
+    return draft.read_bytes()
 
 
 def _copy_experiments(con: Connection, folder: Path) -> None:
@@ -115,7 +120,7 @@ def _copy_experiments(con: Connection, folder: Path) -> None:
             with reading_experiment(con, folder, name), transaction(con):
                 _copy_experiment(con, literal(name))
         else:
-            for table in PER_LOOK | PER_EXPERIMENT:
+            for table in _OF_AN_EXPERIMENT:
                 run(con, f"delete from stored.{table} where experiment = ?", [name])
 
 
@@ -127,23 +132,27 @@ def _copy_experiment(con: Connection, name: str) -> None:
         anti join (from stored.enrolment where experiment = {name}) using (written)
         """,
     )
-    for table, query in (PER_LOOK | PER_EXPERIMENT).items():
-        rows = f"look >= {first or 'null'}" if table in PER_LOOK else "true"
+    for table, query in _OF_AN_EXPERIMENT.items():
+        rows = f"look >= {first or 'null'}" if table in tables(Copied.BY_LOOK) else "true"
         run(con, f"delete from stored.{table} where experiment = {name} and {rows}")
         run(con, f"insert into stored.{table} select {name}, * from ({query}) where {rows}")
 
 
 def _copy_record(con: Connection) -> None:
-    last = scalar(con, "select coalesce(max(run), 0) from stored.history")
-    run(con, f"insert into stored.history from store.history where run > {last}")
-    for table, query in WHOLE.items():
+    for table, query in tables(Copied.BY_RUN).items():
+        last = scalar(con, f"select coalesce(max(run), 0) from stored.{table}")
+        run(con, f"insert into stored.{table} from ({query}) where run > {last}")
+    for table, query in tables(Copied.WHOLE).items():
         run(con, f"create or replace table stored.{table} as {query}")
 
 
 def _remove(path: Path) -> None:
+    _release(path)
     path.unlink(missing_ok=True)
-    _log_of(path).unlink(missing_ok=True)
 
 
-def _log_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.wal")
+def _release(path: Path) -> None:
+    """Readies a file to be replaced or deleted, which Windows refuses while it is read-only."""
+    with suppress(FileNotFoundError, PermissionError):  # it may be another user's
+        path.chmod(path.stat().st_mode | stat.S_IWUSR)
+    path.with_name(f"{path.name}.wal").unlink(missing_ok=True)

@@ -89,8 +89,8 @@ def read_series(
         "experiments": [each.name for each, _ in wanted],
         "metrics": [metric for _, metric in wanted],
         "controls": [each.design.arms[0] for each, _ in wanted],
-        "looks": [each.leader["look"] for each, _ in wanted],
-        "relative": [each.is_relative(metric) for each, metric in wanted],
+        "looks": [each.look.look for each, _ in wanted],
+        "relative": [each.look.is_relative(metric) for each, metric in wanted],
         "most": max(FEWEST_LOOKS, min(MOST_LOOKS, LOOKS_IN_ALL // count)) // 2 * 2,
     }
     found = {

@@ -28,7 +28,8 @@ def read_document(folder: Path) -> dict[str, Any]:
     try:
         document = tomllib.loads(_text(folder))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise UsageError(f"{layout.project_file(folder)} is not TOML in UTF-8: {error}") from None
+        message = f"{layout.project_file(folder)} is not TOML in UTF-8: {error}"
+        raise ProjectFileError(message) from None
     defaults, experiments = document.pop("defaults", {}), document.get("experiments")
     if not isinstance(defaults, dict):
         raise refusal(folder, [(("defaults",), "write a table, headed [defaults]")])
@@ -69,7 +70,7 @@ def sound_part(document: Mapping[str, Any]) -> Settings:
 
 
 class ProjectFileError(UsageError):
-    mistakes: list[Mistake]
+    mistakes: Iterable[Mistake] = ()
 
 
 def refusal(folder: Path, mistakes: Iterable[Mistake]) -> ProjectFileError:

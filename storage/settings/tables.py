@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from liftwatch.analysis import design as analysis
+from liftwatch.analysis.decision.alert_kinds import AlertKind
 from liftwatch.analysis.decision.doubts import DoubtName
-from liftwatch.analysis.decision.open_look import AlertKind
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import (
     Affects,

@@ -171,6 +171,14 @@ def amend(con: Connection, entry: Row, **values: object) -> None:
         )
 
 
+def mark_out_of_date(con: Connection, problem: str) -> None:
+    """All that a run would update. Each stays so until its next update."""
+    known = entries(con)
+    for name, entry in known.items():
+        if not known.get(original_of(name), entry)["concluded_at"]:
+            amend(con, entry, problem=problem)
+
+
 def pending(con: Connection, folder: Path, definitions: Iterable[Definition]) -> list[str]:
     """Those whose recorded looks are not what their settings and sources now give."""
     known = entries(con)

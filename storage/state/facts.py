@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +17,26 @@ from liftwatch.storage.state.experiments import Target
 from liftwatch.storage.state.stored_looks import StoredLooks
 from liftwatch.storage.state.suspicions import suspicions
 
-_DAY = timedelta(days=1)
+
+class Span(NamedTuple):
+    hours: range
+    """From the first enrolment to the open look or to `end`. Empty without times."""
+    days_to_end: float | None
 
 
-def with_ending(con: Connection, target: Target, looks: StoredLooks) -> StoredLooks:
+def span_of(con: Connection, target: Target) -> Span:
+    _, end = target.definition.span
+    [(since, as_of)] = run(con, "select since, as_of from experiment.enrolment where not closed")
+    hours = range(0)
+    if since and as_of:
+        last = min(as_of, end or as_of)
+        hours = range(as_microseconds(since) // HOUR, as_microseconds(last) // HOUR + 1)
+    return Span(hours, (end - as_of) / timedelta(days=1) if end and as_of else None)
+
+
+def with_ending(target: Target, looks: StoredLooks, days_to_end: float | None) -> StoredLooks:
     """Marks the open look if `end` has passed and the windows have closed."""
-    if (left := days_to_end(con, target)) is None:
+    if (left := days_to_end) is None:
         return looks
     enrolled = looks.enrolment.units[-1].sum()
     closed = all(totals.n[-1].sum() == enrolled for totals in looks.totals.values())
@@ -31,19 +46,10 @@ def with_ending(con: Connection, target: Target, looks: StoredLooks) -> StoredLo
     return replace(looks, enrolment=replace(looks.enrolment, ended=ended))
 
 
-def days_to_end(con: Connection, target: Target) -> float | None:
-    _, end = target.definition.span
-    [(as_of,)] = run(con, "select as_of from experiment.enrolment where not closed")
-    return None if end is None or as_of is None else float((end - as_of) / _DAY)
-
-
-def gather_facts(con: Connection, target: Target, now: StoredLooks, tables: Tables) -> Facts:
-    definition, experiment = target.definition, target.definition.experiment
-    [(since, as_of)] = run(con, "select since, as_of from experiment.enrolment where not closed")
-    hours = range(0)
-    if since and as_of:
-        last = min(as_of, definition.span[1] or as_of)
-        hours = range(as_microseconds(since) // HOUR, as_microseconds(last) // HOUR + 1)
+def gather_facts(
+    con: Connection, target: Target, now: StoredLooks, tables: Tables, hours: range
+) -> Facts:
+    experiment = target.definition.experiment
     tally = defaultdict(list)
     rows = f"(from experiment.tally where hour is null or hour >= {hours.start})"
     for fact, metric, source, *count in run(con, f"from {summed(rows)}"):
@@ -56,12 +62,5 @@ def gather_facts(con: Connection, target: Target, now: StoredLooks, tables: Tabl
     )
     sources: dict[str | None, str] = {None: experiment.source}
     sources |= {name: experiment.source_of(metric) for name, metric in experiment.metrics.items()}
-    return Facts(
-        design=experiment.design,
-        look=OpenLook(definition.name, look, arms, trajectory),
-        enrolment=now.enrolment,
-        totals=now.totals,
-        sources=sources,
-        tally=tally,
-        hours=hours,
-    )
+    open_look = OpenLook(target.definition.name, experiment.design, arms, trajectory, **look)
+    return Facts(open_look, now.enrolment, now.totals, sources, tally, hours)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from liftwatch.analysis.decision.open_look import Doubt
-from liftwatch.analysis.decision.outlook import Outlook
+from liftwatch.analysis.decision.open_look import Doubt, Outlook
 from liftwatch.analysis.trajectory import Tables
 from liftwatch.storage import layout
 from liftwatch.storage.counting.clock import Clock
@@ -87,8 +86,7 @@ def first_look_to_analyse(con: Connection, target: Target, counted: Counted | No
     """The restated looks, or all of them under new settings."""
     if run(con, "select fingerprint from summary") != [(target.definition.fingerprint,)]:
         return 1
-    [(open_look,)] = run(con, "select max(look) from enrolment")
-    return counted.first_look if counted else int(open_look)
+    return counted.first_look if counted else int(scalar(con, "select max(look) from enrolment"))
 
 
 def looks_from(con: Connection, definition: Definition, first_look: int) -> StoredLooks:

@@ -1,24 +1,26 @@
 """What `health` says of an experiment beyond the fates of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from liftwatch.analysis import wording
+from liftwatch.analysis.decision.doubts.facts import Facts
 from liftwatch.analysis.decision.open_look import Doubt
 from liftwatch.analysis.decision.validity import MISMATCH_P
-from liftwatch.storage.database import Connection, Row, insert, rows, run
+from liftwatch.storage.database import Connection, Row, insert, run
 from liftwatch.storage.settings.definition import Definition
 
 _PERIODS_NAMED = 3
 
 
-def save_notes(con: Connection, definition: Definition, doubts: Sequence[Doubt]) -> None:
+def save_notes(
+    con: Connection, definition: Definition, facts: Facts, doubts: Sequence[Doubt]
+) -> None:
     """`doubts` are those about metrics that do not decide."""
     notes = [
         *_nothing_matches(con),
-        *_several_arms(con),
+        *_units_apart(definition, facts),
         *_past_mismatch(con, definition),
-        *_pending(con, definition),
-        *_large_units(con, definition),
+        *_large_units(con, facts),
         *(_note(doubt.doubt, doubt.text, metric=doubt.metric) for doubt in doubts),
     ]
     run(con, "delete from notes")
@@ -43,12 +45,12 @@ def _nothing_matches(con: Connection) -> list[Row]:
     ]
 
 
-def _several_arms(con: Connection) -> list[Row]:
-    detail = "seen in more than one arm, and counted in the first"
-    found = run(
-        con, "select in_several_arms from enrolment where not closed and in_several_arms > 0"
-    )
-    return [_note("several_arms", detail, units) for (units,) in found]
+def _units_apart(definition: Definition, facts: Facts) -> Iterator[Row]:
+    if units := int(facts.enrolment.in_several_arms[0]):
+        yield _note("several_arms", "seen in more than one arm, and counted in the first", units)
+    for name, metric in definition.experiment.metrics.items():
+        if metric.window and (units := facts.look.units - int(facts.totals[name].n.sum())) > 0:
+            yield _note("pending", "not in this metric until their window has closed", units, name)
 
 
 def _past_mismatch(con: Connection, definition: Definition) -> list[Row]:
@@ -81,42 +83,16 @@ def _past_mismatch(con: Connection, definition: Definition) -> list[Row]:
     ]
 
 
-def _pending(con: Connection, definition: Definition) -> list[Row]:
-    found = run(
-        con,
-        """
-        select metric, (any_value(list_sum(enrolled)) - sum(n))::bigint as pending
-        from totals join enrolment using (look) where not closed group by metric having pending > 0
-        """,
-    )
-    return [
-        _note("pending", "not in this metric until their window has closed", units, metric)
-        for metric, units in found
-        if definition.experiment.metrics[metric].window
-    ]
-
-
-def _large_units(con: Connection, definition: Definition) -> list[Row]:
+def _large_units(con: Connection, facts: Facts) -> Iterator[Row]:
     """A unit with a tenth of its arm's total, or a hundredth of it and half the variance."""
-    found = rows(
-        con,
-        """
-        select metric, arm, size, size / absolute as share
-        from totals
-        join enrolment using (look)
-        join (select metric, arm, max(size) as size from largest group by all) using (metric, arm)
-        where not closed and size > 5 * absolute / converters
-            and (size >= 0.1 * absolute or (size >= 0.01 * absolute and size * size >= m2 / 2))
-        order by metric, arm
-        """,
-    )
-    return [
-        _note(
-            "large_unit",
-            f"One unit, with {wording.amount(row['size'])}, carries "
-            f"{wording.percent(row['share'])} of the total in "
-            f"{definition.experiment.arms[row['arm']]}. A `cap` on the metric limits its sway.",
-            metric=row["metric"],
-        )
-        for row in found
-    ]
+    largest = run(con, "select metric, arm, max(size) from largest group by all order by all")
+    for metric, arm, size in largest:
+        totals = facts.totals[metric][0, arm]
+        share = size / float(totals.absolute) if totals.absolute else 0
+        stands_out = size * totals.converters > 5 * totals.absolute
+        if stands_out and (share >= 0.1 or (share >= 0.01 and size * size >= totals.m2 / 2)):
+            detail = (
+                f"One unit, with {wording.amount(size)}, carries {wording.percent(share)} of the "
+                f"total in {facts.design.arms[arm]}. A `cap` on the metric limits its sway."
+            )
+            yield _note("large_unit", detail, metric=metric)

@@ -1,4 +1,4 @@
-"""The alerts that wait to be sent. `ledger.raise_alert` puts them there."""
+"""The alerts that wait to be sent. `runs.raise_alert` puts them there."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime

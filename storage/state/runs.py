@@ -18,6 +18,7 @@ from liftwatch.storage.database import (
     run,
     scalar,
 )
+from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.tables import Channel
 
 ALERT_COLUMNS = "id, experiment, kind, arm, look, raised_at, message, evidence"
@@ -55,20 +56,7 @@ def reading_experiment(con: Connection, folder: Path, name: str) -> Iterator[Row
         run(con, "detach experiment")
 
 
-def rows_seen(con: Connection) -> int:
-    """The attached experiment's own rows; a shared source also brings those of others."""
-    return int(
-        scalar(
-            con,
-            """
-            select coalesce(sum(rows), 0) from experiment.fates
-            where reason not in ('unrelated', 'other_experiment', 'orphan')
-            """,
-        )
-    )
-
-
-def open_look(con: Connection, name: str) -> OpenLook:
+def open_look(con: Connection, definition: Definition) -> OpenLook:
     [look] = rows(
         con,
         """
@@ -88,41 +76,66 @@ def open_look(con: Connection, name: str) -> OpenLook:
         for table in ("arms", "trajectory")
     )
     doubts = [Doubt(*row) for row in run(con, "from experiment.doubts order by rowid")]
-    return OpenLook(name, look, arms, trajectory, doubts)
-
-
-def open_look_digest(con: Connection) -> str:
-    """Changes with all that the attached experiment's open look is estimated from."""
-    return str(
-        scalar(
-            con,
-            """
-            select md5(list(
-                (fingerprint, look, as_of, since, enrolled, in_several_arms, totals, looks.reason)
-                order by metric, arm
-            )::varchar)
-            from experiment.totals join experiment.enrolment using (look)
-            join experiment.looks using (look), experiment.summary
-            where not closed
-            """,
-        )
+    return OpenLook(
+        definition.name, definition.experiment.design, arms, trajectory, doubts=doubts, **look
     )
 
 
-def add_history(con: Connection, run_id: int, name: str, look: int) -> None:
-    run(
+def progress(con: Connection) -> Row:
+    """How far the attached experiment has come, as columns of `store.experiments`.
+
+    `rows_seen` counts its own rows, as a shared source also brings those of others. `open_look`
+    changes with all that this look is estimated from.
+    """
+    [found] = rows(
         con,
         """
-        insert into store.history by name
-        select $run as run, $name as experiment, fingerprint, closed, as_of, trajectory.*,
-            looks.* exclude (look, written)
+        select md5(list(
+                (fingerprint, look, as_of, since, enrolled, in_several_arms, totals, looks.reason)
+                order by metric, arm
+            )::varchar) as open_look,
+            (
+                select coalesce(sum(rows), 0) from experiment.fates
+                where reason not in ('unrelated', 'other_experiment', 'orphan')
+            ) as rows_seen
+        from experiment.totals join experiment.enrolment using (look)
+        join experiment.looks using (look), experiment.summary
+        where not closed
+        """,
+    )
+    return found
+
+
+def has_other_counts(con: Connection, look: OpenLook, fingerprint: str) -> bool:
+    """Whether the history ends with other counts under the same settings."""
+    before = run(
+        con,
+        """
+        select metric, arm, units, naive_diff from store.history where experiment = ?
+        qualify run = max(run) over () and fingerprint = ?
+        """,
+        [look.experiment, fingerprint],
+    )
+    return any(
+        (units, diff) != (look.units, look.row(metric, arm).columns["naive_diff"])
+        for metric, arm, units, diff in before
+    )
+
+
+def add_history(con: Connection, run_id: int, look: OpenLook) -> None:
+    """The history keeps the columns that the store's migrations have given it."""
+    run(
+        con,
+        f"""
+        insert into store.history
+        select {", ".join(con.sql("from store.history").columns)}
         from experiment.trajectory
         join experiment.looks using (look)
         join experiment.enrolment using (look)
-        cross join experiment.summary
-        where look = $look
+        cross join (select $run as run, $name as experiment, fingerprint from experiment.summary)
+        where look = {look.look}
         """,
-        {"run": run_id, "name": name, "look": look},
+        {"run": run_id, "name": look.experiment},
     )
 
 
@@ -156,7 +169,7 @@ def raise_alert(
         "sequence": sequence,
         "kind": draft.kind,
         "arm": draft.arm,
-        "look": look.look["look"],
+        "look": look.look,
         "raised_at": now,
         "message": draft.message,
         "evidence": json.dumps(draft.evidence),

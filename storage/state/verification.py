@@ -6,7 +6,7 @@ import polars as pl
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.results.query import Results
-from liftwatch.storage.results.views import PER_LOOK
+from liftwatch.storage.results.views import SCHEMA
 
 Tables = Mapping[str, pl.DataFrame]
 
@@ -17,7 +17,7 @@ _TOLERANCE = {"rel_tol": 1e-9, "abs_tol": 1e-12}
 
 def attached_tables(con: Connection) -> Tables:
     """The attached experiment's tables, as they would be published."""
-    return {t: con.sql(PER_LOOK[t]).pl() for t in _COMPARED}
+    return {t: con.sql(SCHEMA[t].query).pl() for t in _COMPARED}
 
 
 def published_tables(results: Results, name: str) -> Tables:

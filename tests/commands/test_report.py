@@ -166,6 +166,13 @@ def test_a_failed_delivery_shows_without_its_secret(hostile, report):
         assert SECRET not in text
 
 
+def test_results_that_a_failed_run_left_behind_say_so(hostile, tmp_path):
+    project = Sandbox(shutil.copytree(hostile.folder, tmp_path / "project"))
+    assert project.configure(sorces={}).command("run").exit_code == 2
+    project.report(tmp_path / "later.html", "later")
+    assert "these results are out of date" in (tmp_path / "later.html").read_text("utf-8")
+
+
 def test_an_experiment_without_data_needs_no_script(hostile, tmp_path):
     hostile.report(tmp_path / "later.html", "later")
     text = (tmp_path / "later.html").read_text("utf-8")

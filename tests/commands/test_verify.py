@@ -1,9 +1,11 @@
 import shutil
+import tomllib
 
 import duckdb
 import pytest
 from projects import Sandbox
 
+from liftwatch.flows import verify
 from liftwatch.storage import layout
 
 
@@ -35,6 +37,18 @@ def test_sound_looks_agree_even_after_the_sources_moved_on(stored):
     result = stored.command("verify", "e")
     assert result.exit_code == 0, result.output
     assert "agrees at all 6 looks" in result.stdout and "R-hat" in result.stdout
+
+
+def test_a_concluded_experiment_that_has_left_the_project_file_is_rebuilt(project, monkeypatch):
+    monkeypatch.setattr(verify, "audit_look", lambda *_, seed: None)
+    project.shop().enrol({"A": (5, 50), "B": (8, 50)})
+    project.run_ok()
+    project.conclude("e")
+    document = tomllib.loads(layout.project_file(project.folder).read_text())
+    other = document["experiments"]["e"] | {"metrics": {"m": {"type": "mean", "source": "orders"}}}
+    for left in ({"sources": document["sources"], "experiments": {"f": other}}, {"sources": {}}):
+        project.configure(**left).run_ok()
+        assert verify.verify(project.folder, "e", [1], 0, lambda *_: None).disagreements == []
 
 
 def test_a_tampered_estimate_is_caught_twice_and_a_rerun_mends_it(stored):

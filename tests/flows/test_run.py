@@ -169,6 +169,35 @@ def test_silence_raises_stale_once_and_rows_end_it(shipped, four_days_later):
     assert shipped.rows("select kind from alerts where standing") == [("ship",)]
 
 
+def test_a_file_replaced_by_one_of_as_many_rows_is_news(project, monkeypatch):
+    def run_after(days, units):
+        for module in (ingest, record):
+            monkeypatch.setattr(module, "utc_now", lambda: utc_now() + timedelta(days=days))
+        project.write("totals.csv", "arm,n,x", [(arm, units, units // 10) for arm in "AB"])
+        return kinds(project.run_ok())
+
+    metrics = {"m": {"type": "conversion", "value": "x"}}
+    project.configure(
+        sources={"totals": {"path": "totals.csv", "arm": "arm", "count": "n"}},
+        experiments={"e": {"source": "totals", "arms": ["A", "B"], "metrics": metrics}},
+    )
+    assert [run_after(0, 500), run_after(4, 900), run_after(8, 900)] == [[], [], ["stale"]]
+
+
+@pytest.mark.parametrize("mistake", ["[alerts.team]\nwebhok = 'x'", "not TOML"])
+def test_a_run_that_fails_on_the_project_file_leaves_the_results_marked(shipped, mistake):
+    file = layout.project_file(shipped.folder)
+    sound = file.read_text()
+    file.write_text(f"{sound}\n{mistake}")
+    assert shipped.command("run").exit_code == 2
+    assert shipped.rows("select status from runs") == [("done",), ("failed",)]
+    status = shipped.command("status").stdout
+    assert "Ship B" in status and "these results are out of date" in status
+    file.write_text(sound)
+    assert kinds(shipped.run_ok()) == []
+    assert shipped.status()[0]["warnings"] == []
+
+
 def test_no_stale_alert_after_the_end(shipped, four_days_later):
     assert kinds(shipped.shop(look_every=200, end="2026-03-20").run_ok()) == []
 

@@ -68,9 +68,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Facts:
-    """The open look. A `metric` of None stands for the exposures."""
+    """The open look, and the counts behind it. A `metric` of None stands for the exposures."""
 
-    design: Design
     look: OpenLook
     enrolment: Enrolment
     totals: Mapping[str, Totals]
@@ -78,6 +77,10 @@ class Facts:
     tally: Tally
     hours: range
     """From the first enrolment to the open look or to `end`. Empty without times."""
+
+    @property
+    def design(self) -> Design:
+        return self.look.design
 
     @property
     def metrics(self) -> list[str]:

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
-from liftwatch.analysis.decision.movement import change_in_words, clearly_worse
+from liftwatch.analysis.decision.movement import clearly_worse
+from liftwatch.analysis.wording.alerts import change
 
 
 def other_metrics(facts: Facts) -> Iterator[Finding]:
     design, look = facts.design, facts.look
-    arm = look.leader(design.primary)
-    if (look.treatments_of(design.primary)[arm]["shrunk_prob"] or 0) <= 0.5:
-        return
+    arm = look.leader.arm
     for metric in design.watched:
-        if clearly_worse(design, row := look.treatments_of(metric)[arm]):
+        if look.leader.shrunk_prob > 0.5 and clearly_worse(design, row := look.row(metric, arm)):
             yield Finding(
-                f"{arm} is clearly worse on {metric}: {change_in_words(row)}.",
+                f"{arm} is clearly worse on {metric}: {change(look, row)}.",
                 f"Weigh that against {design.primary}. To allow it, give {metric} a `guardrail`, "
                 "or set guardrail = false.",
                 metric,

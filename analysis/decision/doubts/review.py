@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import get_args
 
-from liftwatch.analysis import wording
 from liftwatch.analysis.decision.doubts import DoubtName
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
-from liftwatch.analysis.decision.open_look import DECISIONS, Doubt
+from liftwatch.analysis.decision.open_look import DECISIONS, Doubt, OpenLook
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,11 @@ def review(facts: Facts) -> Review:
             matters = finding.on_any_metric or finding.metric in (None, *facts.design.deciding)
             (doubts if matters else notes).setdefault(text, doubt)  # metrics share their sources
     holding = [doubt.text for doubt in doubts.values() if not doubt.accepted]
-    is_held = holding and facts.look.look["verdict"] in DECISIONS
+    is_held = holding and facts.look.verdict in DECISIONS
     return Review(
         list(doubts.values()),
         [note for text, note in notes.items() if text not in doubts],
-        " ".join([f"Do not act yet. {_favoured(facts)}", *holding]) if is_held else None,
+        " ".join([f"Do not act yet. {_favoured(facts.look)}", *holding]) if is_held else None,
     )
 
 
@@ -43,14 +42,13 @@ def _findings(name: DoubtName, facts: Facts) -> Iterator[Finding]:
         yield from check(facts)
 
 
-def _favoured(facts: Facts) -> str:
-    design, look = facts.design, facts.look
-    arm, control = look.leader(design.primary), design.arms[0]
-    row = look.treatments_of(design.primary)[arm]
+def _favoured(look: OpenLook) -> str:
+    arm, control, metric = look.leader.arm, look.design.arms[0], look.design.primary
     choice = {
         "ship": f"favour {arm} over {control}",
         "keep_control": f"favour {control} over {arm}",
         "tie": f"make {arm} as good as {control}",
-    }[look.look["verdict"]]
-    size = "" if row["shrunk_lift"] is None else f" (a lift of {wording.lift(row['shrunk_lift'])})"
-    return f"The numbers {choice} on {design.primary}{size}, but that is in doubt."
+    }[look.verdict]
+    effect = look.effect(look.leader)
+    size = f" (a lift of {effect.value('shrunk')})" if effect.relative else ""
+    return f"The numbers {choice} on {metric}{size}, but that is in doubt."

@@ -1,8 +1,8 @@
 alter table summary add column verdict_in_time boolean;
 alter table summary add column clock varchar;          -- JSON; see counting/clock.py
-alter table summary add column circumstances varchar;  -- JSON; see registry.py
+alter table summary add column circumstances varchar;  -- JSON; see state/experiments.py
 
--- See analysis/doubts/facts.py. An update adds its differences, so rows must be summed.
+-- See analysis/decision/doubts/facts.py. An update adds its differences, so rows must be summed.
 create table tally (
     fact varchar not null,
     metric varchar,

@@ -23,10 +23,10 @@ class Outbox:
         self.alerts, self.standing = [], {}
 
     def see(self, primary, stale_for=None, **settings):
-        return self.review(*open_look(primary, **settings), stale_for)
+        return self.review(open_look(primary, **settings), stale_for)
 
-    def review(self, design, look, stale_for=None):
-        drafts, silent = review(design, look, list(self.standing.values()), stale_for)
+    def review(self, look, stale_for=None):
+        drafts, silent = review(look, list(self.standing.values()), stale_for)
         for id in silent:
             del self.standing[id]
         for draft in drafts:
@@ -37,7 +37,7 @@ class Outbox:
             if draft.stands:
                 id = f"checkout-{len(self.alerts)}"
                 self.standing[id] = Standing(id, draft.kind, draft.arm, evidence)
-        assert review(design, look, list(self.standing.values()), stale_for) == ([], [])
+        assert review(look, list(self.standing.values()), stale_for) == ([], [])
         return [" ".join(filter(None, (draft.kind, draft.arm))) for draft in drafts]
 
     @property
@@ -52,12 +52,11 @@ def outbox():
 
 def with_numbers(primary, verdict, arm=None, *, look=None, regret=None, **estimates):
     """A real look, with the last arm's stored numbers put exactly where a test needs them."""
-    design, real = open_look(primary)
-    real.look.update({"verdict": verdict, "verdict_arm": arm}, **(look or {}))
+    real = replace(open_look(primary), verdict=verdict, verdict_arm=arm, **(look or {}))
     real.trajectory[-1].update({f"shrunk_{name}": value for name, value in estimates.items()})
     for row, value in zip(real.arms, regret or (), strict=False):
         row["regret"] = value
-    return design, real
+    return real
 
 
 def test_a_ship_alert_says_what_to_do_with_the_stored_numbers(outbox):
@@ -101,9 +100,9 @@ def test_lower_is_better_and_a_missing_lift_read_rightly(outbox):
 )
 def test_an_alert_stands_until_its_evidence_has_clearly_moved(outbox, first, inside, beyond):
     [raised] = outbox.see(first)
-    assert outbox.review(*with_numbers(first, "continue", **inside)) == []
+    assert outbox.review(with_numbers(first, "continue", **inside)) == []
     assert outbox.see(first) == []
-    [ended] = outbox.review(*with_numbers(first, "continue", **beyond))
+    [ended] = outbox.review(with_numbers(first, "continue", **beyond))
     assert ended.startswith("retracted")
     assert "Alert checkout-1 " in outbox.message
     assert not outbox.standing
@@ -112,8 +111,8 @@ def test_an_alert_stands_until_its_evidence_has_clearly_moved(outbox, first, ins
 
 def test_a_verdict_that_hovers_at_its_threshold_raises_one_alert(outbox):
     looks = [open_look(f"500/10000 {converters}/10000") for converters in (603, 613) * 5]
-    assert [look.look["verdict"] for _, look in looks] == ["continue", "ship"] * 5
-    assert [alert for look in looks for alert in outbox.review(*look)] == ["ship B"]
+    assert [look.verdict for look in looks] == ["continue", "ship"] * 5
+    assert [alert for look in looks for alert in outbox.review(look)] == ["ship B"]
 
 
 def test_a_different_decision_supersedes_without_a_retraction(outbox):
@@ -126,7 +125,7 @@ def test_a_different_decision_supersedes_without_a_retraction(outbox):
 def test_a_tiny_win_does_not_alternate_with_a_tie(outbox):
     tie = with_numbers(LEVEL, "tie", prob=0.949)
     ship = with_numbers(LEVEL, "ship", "B", prob=0.951)
-    seen = [outbox.review(*look) for look in (tie, ship, tie, ship)]
+    seen = [outbox.review(look) for look in (tie, ship, tie, ship)]
     assert seen == [["tie"], ["ship B"], [], []]
 
 
@@ -147,7 +146,7 @@ def test_faulty_enrolment_overrides_a_decision_and_holds_back_the_next(outbox):
     outbox.see(WINNER)
     assert outbox.see(WINNER, shares=(0.6, 0.4)) == ["invalid"]
     assert outbox.alerts[-1].ends == ("checkout-1",)
-    assert outbox.review(*with_numbers(WINNER, "ship", "B", look={"srm_p": 0.005})) == []
+    assert outbox.review(with_numbers(WINNER, "ship", "B", look={"srm_p": 0.005})) == []
     assert outbox.see(WINNER) == ["ship B"]
     assert list(outbox.standing) == ["checkout-3"]
 
@@ -169,8 +168,8 @@ def test_one_bad_treatment_of_several_is_harm(outbox):
     bad = "500/10000 510/10000 300/10000"
     assert outbox.see(bad) == ["harm C"]
     assert "Consider stopping C" in outbox.message
-    assert outbox.review(*with_numbers(bad, "continue", prob=0.099)) == []
-    assert outbox.review(*with_numbers(bad, "continue", prob=0.101)) == ["retracted C"]
+    assert outbox.review(with_numbers(bad, "continue", prob=0.099)) == []
+    assert outbox.review(with_numbers(bad, "continue", prob=0.101)) == ["retracted C"]
     assert outbox.see(bad, shares=(0.5, 0.25, 0.25)) == ["invalid"]
 
 
@@ -201,8 +200,8 @@ def test_alerts_about_what_the_project_file_dropped_are_retracted(outbox):
 
 
 def test_keep_control_ends_when_another_arm_becomes_the_control(outbox):
-    design, look = open_look(OPEN)
-    [draft], _ = review(design, look, [Standing("checkout-1", "keep_control", "old", {})], None)
+    look = open_look(OPEN)
+    [draft], _ = review(look, [Standing("checkout-1", "keep_control", "old", {})], None)
     assert "old is no longer the control" in draft.message
 
 
@@ -217,10 +216,8 @@ def test_stale_is_raised_once_and_ends_silently(outbox):
 def test_an_empty_look_without_times_retracts_a_decision(outbox):
     for type in ("conversion", "revenue", "mean"):
         outbox.see(WINNER)
-        design, look = open_look("0/0 0/0", model=Model(type))
-        assert outbox.review(design, replace(look, look={**look.look, "as_of": None})) == [
-            "retracted B"
-        ]
+        look = open_look("0/0 0/0", model=Model(type))
+        assert outbox.review(replace(look, as_of=None)) == ["retracted B"]
 
 
 def test_alerts_import_no_array_library():

@@ -21,8 +21,8 @@ THREE = "500/10000 650/10000 850/10000"
 
 
 def verdict(primary, **settings):
-    look = open_look(primary, **settings)[1].look
-    return look["verdict"], look["verdict_arm"], look["reason"]
+    look = open_look(primary, **settings)
+    return look.verdict, look.verdict_arm, look.reason
 
 
 @pytest.mark.parametrize(
@@ -140,9 +140,9 @@ def test_an_experiment_that_has_reached_its_end_gives_its_range():
 def test_a_mean_around_zero_ends_with_the_range_of_its_difference():
     noise = np.random.default_rng(4).normal(0, 1, 400)
     noise -= noise.mean()
-    _, look = open_look(values(noise, noise - 0.02), model=Model("mean"), days=60)
+    look = open_look(values(noise, noise - 0.02), model=Model("mean"), days=60)
     ends = (look.trajectory[0][f"shrunk_diff_{end}"] for end in ("low", "high"))
-    assert f"from {wording.interval(*ends, wording.difference)}." in look.look["reason"]
+    assert f"from {wording.interval(*ends, wording.difference)}." in look.reason
 
 
 @pytest.mark.parametrize("buyers", [310, 420])
@@ -157,9 +157,9 @@ def test_the_currency_changes_nothing(buyers):
 def test_a_mean_around_zero_is_decided_without_a_lift():
     random = np.random.default_rng(4)
     noise = random.normal(0, 1, 4000)
-    _, look = open_look(values(noise - noise.mean(), noise + 0.3), model=Model("mean"))
+    look = open_look(values(noise - noise.mean(), noise + 0.3), model=Model("mean"))
     assert look.trajectory[0]["shrunk_lift"] is None
-    assert look.look["verdict"] == "ship"
+    assert look.verdict == "ship"
 
 
 def test_names_stay_text():

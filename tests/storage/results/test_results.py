@@ -2,13 +2,17 @@
 
 import csv
 import json
+import shutil
+import stat
 from datetime import timedelta
+from pathlib import Path
 
 import duckdb
 import pytest
 from projects import Sandbox
 
-from liftwatch.storage import layout
+from liftwatch import Project
+from liftwatch.storage import database, layout
 
 ESTIMATES = [
     f"{method}_{quantity}"
@@ -61,6 +65,51 @@ def test_any_client_finds_the_views_with_their_comments(published):
     assert set(PROMISED) <= set(views) and promised <= {tuple(row[:2]) for row in columns}
 
 
+def test_the_history_has_every_column_of_latest(published):
+    assert set(published.sql("from latest").columns) < set(published.sql("from history").columns)
+
+
+@pytest.fixture
+def with_new_rows(published, tmp_path):
+    project = Sandbox(shutil.copytree(published.folder, tmp_path / "project"))
+    project.seen(("new", "A", "2026-03-11"), name="2")
+    return project
+
+
+def test_a_column_that_a_migration_adds_is_published(with_new_rows, tmp_path, monkeypatch):
+    step, known = tmp_path / "999_later.sql", database._migrations
+    step.write_text("alter table trajectory add column later double default 7;")
+    monkeypatch.setattr(
+        database, "_migrations", lambda kind: known(kind) + [step] * (kind == "experiment")
+    )
+    with_new_rows.run_ok()
+    assert with_new_rows.rows("select distinct units, later from latest") == [(201, 7)]
+    assert with_new_rows.rows("select distinct units from history order by 1") == [(200,), (201,)]
+
+
+def test_no_read_only_file_is_replaced_or_deleted_as_windows_refuses_that(
+    with_new_rows, monkeypatch
+):
+    def is_writable(path):
+        return not Path(path).exists() or Path(path).stat().st_mode & stat.S_IWUSR
+
+    def refusing(act):
+        def guarded(*paths, **options):
+            if not is_writable(paths[-1]):
+                raise PermissionError(paths[-1])
+            return act(*paths, **options)
+
+        return guarded
+
+    results = layout.results_file(with_new_rows.folder)
+    shutil.copy(results, results.with_name(".results.duckdb.new"))  # as a kill may leave it
+    for name in ("replace", "unlink"):
+        monkeypatch.setattr(Path, name, refusing(getattr(Path, name)))
+    with_new_rows.run_ok()
+    assert with_new_rows.rows("select units from experiments") == [(201,)]
+    assert not is_writable(results)
+
+
 def test_what_is_undefined_is_null(published):
     assert published.rows("select distinct naive_lift from trajectory") == [(None,)]
 
@@ -97,7 +146,7 @@ def test_formats(published):
     assert list(csv.reader(printed["csv"].splitlines()))[1] == ["'=1+1", "100", "-1.5", ""]
     assert printed["table"].splitlines()[2].split() == ["=1+1", "100", "-1.5"]
     assert published.rows("select interval 90 minutes") == [(timedelta(hours=1.5),)]
-    assert published.sql(query)["n"].dtype.is_integer()
+    assert Project(published.folder).sql(query)["n"].dtype.is_integer()
     assert published.rows(
         "pivot (from arms where look = 3) on metric using max(n) group by arm order by arm;"
     )[1] == ("A", 100, 100)
