@@ -9,6 +9,7 @@ from liftwatch.flows.staleness import stale_for
 from liftwatch.flows.update import Update
 from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, Row, open_store, transaction
+from liftwatch.storage.lock import notice_restore
 from liftwatch.storage.results.publish import publish
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.state import experiments, runs
@@ -44,6 +45,7 @@ def publish_refusal(folder: Path, request: Request) -> None:
             experiments.mark_out_of_date(con, problem)
             runs.begin_run(con, run := runs.next_run(con), request.command, now, 0, 0)
             runs.end_run(con, run, [], [problem], now)
+        notice_restore(con, folder, run)
         publish(con, folder)
 
 

@@ -178,7 +178,9 @@ def test_a_file_replaced_by_one_of_as_many_rows_is_news(project, monkeypatch):
 
     metrics = {"m": {"type": "conversion", "value": "x"}}
     project.configure(
-        sources={"totals": {"path": "totals.csv", "arm": "arm", "count": "n"}},
+        sources={
+            "totals": {"path": "totals.csv", "arm": "arm", "count": "n", "on_rewrite": "replace"}
+        },
         experiments={"e": {"source": "totals", "arms": ["A", "B"], "metrics": metrics}},
     )
     assert [run_after(0, 500), run_after(4, 900), run_after(8, 900)] == [[], [], ["stale"]]
