@@ -62,6 +62,8 @@ class Design:
     """The metrics on which even clear harm holds nothing back."""
     accepted: tuple[str, ...] = ()
     """The doubts that do not."""
+    parts: tuple[str, ...] = ()
+    """The metrics that the deciding ones are built from."""
 
     @property
     def deciding(self) -> list[str]:

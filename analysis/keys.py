@@ -1,9 +1,10 @@
 """The types of value that the project file's keys take, and what a change to a key affects."""
 
+import math
 import re
 from datetime import date, timedelta
 from enum import IntEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
@@ -59,7 +60,6 @@ Texts = Annotated[
 Column = Annotated[str, Field(min_length=1)]
 _READ_AS_NUMBER = object()
 NumberColumn = Annotated[Column | None, _READ_AS_NUMBER]
-Where = dict[Column, Texts]
 Duration = Annotated[
     timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string", "pattern": _DURATION})
 ]
@@ -95,7 +95,9 @@ class Table(BaseModel):
     def number_columns(self) -> dict[str, str]:
         """The columns that it reads as numbers, by the key that names each."""
         fields = type(self).model_fields
-        return {name: v for name, v in self if v and _READ_AS_NUMBER in fields[name].metadata}
+        named = {name: v for name, v in self if v and _READ_AS_NUMBER in fields[name].metadata}
+        tests = getattr(self, "where", {}).items()
+        return named | {f"where.{column}": column for column, test in tests if test.bounds}
 
     def affecting(self, least: Affects) -> list[tuple[str, Any]]:
         """Its keys that affect at least so much, with their values; likewise the tables in it."""
@@ -112,3 +114,72 @@ class Table(BaseModel):
             if min((m for m in fields[name].metadata if isinstance(m, Affects)), default=least)
             >= least
         ]
+
+
+class Test(Table):
+    """What a column must hold. A value or a list alone stands for `in`."""
+
+    among: Texts | None = key("One of these values.", alias="in")
+    other_than: Texts | None = key("None of these values.", alias="not")
+    over: float | None = key("A number above this.", alias=">")
+    at_least: float | None = key("A number from this up.", alias=">=")
+    under: float | None = key("A number below this.", alias="<")
+    at_most: float | None = key("A number up to this.", alias="<=")
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """By operator."""
+        limits = {">": self.over, ">=": self.at_least, "<": self.under, "<=": self.at_most}
+        return {operator: limit for operator, limit in limits.items() if limit is not None}
+
+
+def _test(value: Any) -> Any:
+    known = [field.alias for field in Test.model_fields.values()]
+    if not isinstance(value, dict):
+        return {"in": list(map(_text, _listed(value)))}
+    if not value or value.keys() - set(known):
+        raise ValueError(
+            f"write a value, a list, or a table with some of {', '.join(map(repr, known))}"
+        )
+    return value
+
+
+class Window(NamedTuple):
+    """Both are measured from a unit's enrolment, and included."""
+
+    opens: timedelta
+    closes: timedelta
+
+
+def _window(value: Any) -> Window:
+    ends = value if isinstance(value, list) else [0, value]
+    window = Window(*map(_duration, ends)) if len(ends) == 2 else None
+    if not (window and window.closes and window.opens <= window.closes):
+        raise ValueError(
+            'write how long it is, as "7d", or when it opens and closes, as ["7d", "8d"]'
+        )
+    return window
+
+
+class Percentile(NamedTuple):
+    share: float
+
+
+def _cap(value: Any) -> float | Percentile:
+    if type(value) in (int, float) and 0 < value < math.inf:
+        return float(value)
+    if isinstance(value, str) and re.fullmatch(r"[pP][5-9]\d(\.\d+)?", value):
+        return Percentile(float(f"{value[1:]}e-2"))
+    raise ValueError(
+        'write a number greater than 0, or a percentile from "p50" up, such as "p99.9"'
+    )
+
+
+Where = dict[
+    Column,
+    Annotated[
+        Test, BeforeValidator(_test), WithJsonSchema({"type": [*_SCALARS, "array", "object"]})
+    ],
+]
+WindowKey = Annotated[Any, BeforeValidator(_window), WithJsonSchema({"type": ["string", "array"]})]
+Cap = Annotated[Any, BeforeValidator(_cap), WithJsonSchema({"type": ["number", "string"]})]

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from liftwatch.analysis.histogram import Histogram
 
 Floats = NDArray[np.float64]
 
@@ -46,6 +48,14 @@ class Enrolment:
     """Shaped (looks,): `end` has passed and the windows have closed. None means never."""
 
 
+class Summary(NamedTuple):
+    """A metric as the statistics see it, and as the view `arms` shows it."""
+
+    totals: Totals
+    total: Floats
+    mean: Floats
+
+
 @dataclass(frozen=True)
 class Moments:
     """The cumulative sums of a metric's values per unit. Each array is shaped (looks, arms)."""
@@ -57,8 +67,37 @@ class Moments:
     absolute: Sequence[Floats]
     products: Mapping[tuple[int, int], Floats]
     """For values i ≤ j, the sum of the products of their distances from the arm's means."""
+    histogram: Histogram | None = None
 
-    def of_value(self, i: int) -> Totals:
-        return Totals(
-            self.n, self.converters[i], self.total[i], self.products[i, i], self.absolute[i]
-        )
+    def of_mean(self) -> Summary:
+        total = self.total[0]
+        totals = Totals(self.n, self.converters[0], total, self.products[0, 0], self.absolute[0])
+        return Summary(totals, total, total / np.where(self.n > 0, self.n, np.nan))
+
+    def of_ratio(self) -> Summary:
+        """Σy / Σx, whose variance by the delta method is that of the mean of (y − ratio · x) / x̄.
+
+        It is too small where the denominator is within a few of its own errors of zero.
+        """
+        known = np.abs(self.total[1]) > 1e-12 * self.absolute[1]
+        below = np.where(known, self.total[1], np.nan)
+        ratio = self.total[0] / below
+        variance = self.residual_squares(ratio) / below**2 * self.n / np.maximum(self.n - 1, 1)
+        return self.of_estimate(ratio, variance, self.absolute[0] / np.abs(below), known)
+
+    def residual_squares(self, ratio: Floats) -> Floats:
+        """Σ(y − ratio · x)² for the two values y and x, where `ratio` is Σy / Σx."""
+        squares = self.products[0, 0] + ratio**2 * self.products[1, 1]
+        residual = squares - 2 * ratio * self.products[0, 1]
+        return np.where(residual > 1e-13 * squares, residual, 0)  # less is rounding
+
+    def of_estimate(
+        self, mean: Floats, variance: Floats, size: Floats, known: NDArray[np.bool_]
+    ) -> Summary:
+        """As the totals of units with that mean, variance of the mean and mean absolute value.
+
+        Where it is not `known`, the statistics see no units at all.
+        """
+        n, converters = self.n, np.minimum(*self.converters)
+        sums = (n, converters, n * mean, n * (n - 1) * variance, n * size)
+        return Summary(Totals(*(np.where(known, each, 0) for each in sums)), self.total[0], mean)

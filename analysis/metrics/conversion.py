@@ -18,18 +18,21 @@ class Conversion(Metric):
     type: Literal["conversion"]
 
     ceiling = 1
-    mean_name = "rate"
     converters_name = "converters"
     word_mean = staticmethod(wording.percent)
 
-    def mistakes(self, reads: Reads) -> Iterator[Mistake]:
-        yield from super().mistakes(reads)
+    def mistakes(self, reads: Reads, metrics: Mapping[str, Metric]) -> Iterator[Mistake]:
+        yield from super().mistakes(reads, metrics)
         if reads.exposures and not (reads.totals or self.value or self.where):
             yield (), "every exposure would count as converted; add `value`, `where` or `source`"
 
     @property
     def description(self) -> str:
         return "conversion"
+
+    @property
+    def mean_name(self) -> str:
+        return "rate"
 
     def values(self, name: str, metrics: Mapping[str, Metric]) -> tuple[Value, ...]:
         return (Value((Term(name),), is_flag=True),)
@@ -38,9 +41,8 @@ class Conversion(Metric):
     def reads_amounts(self) -> bool:
         return False
 
-    @property
-    def period_columns(self) -> dict[str, str | None]:
-        return dict.fromkeys(super().period_columns, self.value)
+    def period_columns(self, metrics: Mapping[str, Metric]) -> dict[str, str | None]:
+        return dict.fromkeys(super().period_columns(metrics), self.value)
 
     @classmethod
     def link(cls, totals: "Totals", beta: tuple[float, float] = (1.0, 1.0)) -> list["Linked"]:

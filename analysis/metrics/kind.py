@@ -7,7 +7,6 @@ numpy only within the methods that need it.
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from liftwatch.analysis import wording
@@ -16,24 +15,30 @@ from liftwatch.analysis.keys import (
     Guardrail,
     Mistake,
     NumberColumn,
+    Percentile,
     PriorTable,
-    Span,
     Table,
     Where,
+    WindowKey,
     key,
 )
 
 if TYPE_CHECKING:
     from liftwatch.analysis.metrics.links import Linked
-    from liftwatch.analysis.totals import Floats, Moments, Totals
+    from liftwatch.analysis.totals import Floats, Moments, Summary, Totals
 
 Better = Literal["higher", "lower"]
+
+NEEDS_EVENTS = "this needs each unit's events; apply it where the totals are made"
 
 
 class Term(NamedTuple):
     """The outcomes of a metric, as a part of a unit's value."""
 
     metric: str
+    sign: int = 1
+    counts_rows: bool = False
+    """Whether each outcome adds 1, or its amount."""
 
 
 class Value(NamedTuple):
@@ -42,7 +47,9 @@ class Value(NamedTuple):
     terms: tuple[Term, ...]
     is_flag: bool = False
     """Whether any amount but zero makes it 1."""
-    cap: float | None = None
+    cap: float | Percentile | None = None
+    up_to_quantile: float | None = None
+    """If set, only outcomes up to about this quantile count, and their histogram is kept."""
 
 
 class Reads(NamedTuple):
@@ -59,7 +66,8 @@ class Metric(Table):
     source: str | None = key("By default the experiment's own source.")
     value: NumberColumn = key("Column to read; over totals, the column of sums.")
     where: Where = key("Only rows with these values count.", {})
-    window: Span | None = key("Only outcomes this soon after a unit's enrolment count.")
+    window: WindowKey = key('When outcomes count, from enrolment: "7d", or ["7d", "8d"].')
+    after: str | None = key("A metric: outcomes count only from the unit's first one in that.")
     squares: NumberColumn = key("Over totals: the column of sums of squares.")
     converters: NumberColumn = key("Over totals: the column of units with a non-zero value.")
     better: Better = key("Which direction is good.", "higher", Affects.ESTIMATES)
@@ -73,36 +81,40 @@ class Metric(Table):
     """The most that an arm's mean can be."""
     is_signed: ClassVar[bool] = False
     """Whether its prior is on a difference, so that the mean may have either sign."""
-    mean_name: ClassVar[str] = "per unit"
+    has_rows: ClassVar[bool] = True
+    """Whether it reads outcomes itself, or only builds on other metrics."""
     converters_name: ClassVar[str] = "non-zero values"
     word_mean = staticmethod(wording.amount)
 
     # Settings
 
-    def mistakes(self, reads: Reads) -> Iterator[Mistake]:
-        """Keys that are missing, or that do not fit the source."""
-        if reads.totals:
-            if not self.value:
-                yield (), "name the `value` column: the converters, or the sum of the units' values"
-            elif not self.period_columns["squares"]:
-                yield (), "name the `squares` column: the sum of the units' squared values"
-        unfit = ("window", "cap", "per") if reads.totals else ("squares", "converters")
+    @property
+    def parts(self) -> dict[str, str]:
+        """The metrics that it builds on, by the key that names each."""
+        return {"after": self.after} if self.after else {}
+
+    def mistakes(self, reads: Reads, metrics: Mapping[str, "Metric"]) -> Iterator[Mistake]:
+        """Keys that are missing, or that do not fit. Its `parts` exist, and form no circle."""
+        if reads.totals and not self.value:
+            yield (), "name the `value` column: the converters, or the sum of the units' values"
+        elif reads.totals and not self.period_columns(metrics)["squares"]:
+            yield (), "name the `squares` column: the sum of the units' squared values"
+        unfit = ("window", "cap", *self.parts) if reads.totals else ("squares", "converters")
         for name in filter(self.model_fields_set.__contains__, unfit):
             yield (
                 (name,),
-                "this needs each unit's events; apply it where the totals are made"
-                if reads.totals
-                else "this is for sources of totals; remove it",
+                NEEDS_EVENTS if reads.totals else "this is for sources of totals; remove it",
             )
+        if self.after and not metrics[self.after].has_rows:
+            yield ("after",), f'"{self.after}" has no outcomes of its own; name a metric that has'
 
     @property
     def description(self) -> str:
-        return f"{self.type} per unit"
+        return f"{self.type} {self.mean_name}"
 
     @property
-    def closes_after(self) -> timedelta:
-        """How long a unit waits before it counts."""
-        return self.window or timedelta(0)
+    def mean_name(self) -> str:
+        return "per unit"
 
     # Counting
 
@@ -121,20 +133,26 @@ class Metric(Table):
         return False
 
     @property
-    def period_columns(self) -> dict[str, str | None]:
+    def counts_zeros(self) -> bool:
+        """Whether an outcome with the amount zero is any different from none."""
+        return False
+
+    def period_columns(self, metrics: Mapping[str, "Metric"]) -> dict[str, str | None]:
         """Which columns of a source of totals hold its sums."""
         return {"total": self.value, "squares": self.squares, "converters": self.converters}
 
-    def totals(self, moments: "Moments") -> "Totals":
+    def summarise(self, moments: "Moments") -> "Summary":
         """Each arm's mean and variance, from the sums and cross-products of its `values`."""
-        return moments.of_value(0)
+        return moments.of_mean()
 
     # Statistics, which see only the totals
 
     @classmethod
-    @abstractmethod
     def link(cls, totals: "Totals", beta: tuple[float, float] = (1.0, 1.0)) -> list["Linked"]:
         """The likelihood of each look. `beta` is the conjugate prior of a rate."""
+        from liftwatch.analysis.metrics import links
+
+        return links.identity(totals) if cls.is_signed else links.log_where_positive(totals)
 
     @classmethod
     def degrees_of_freedom(cls, totals: "Totals") -> "Floats":

@@ -1,41 +1,51 @@
-"""An amount per unit, of any sign."""
+"""An amount of any sign, per unit or per row."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from liftwatch.analysis.keys import Affects, Mistake, Positive, key
+from liftwatch.analysis.keys import Mistake, key
+from liftwatch.analysis.metrics.amount import Amount
 from liftwatch.analysis.metrics.kind import Metric, Reads, Term, Value
 
 if TYPE_CHECKING:
-    from liftwatch.analysis.metrics.links import Linked
-    from liftwatch.analysis.totals import Totals
+    from liftwatch.analysis.totals import Moments, Summary
 
 
-class Mean(Metric):
-    """The sum of a unit's `value`; without `value`, the number of its rows."""
+class Mean(Amount):
+    """The sum of a unit's `value`, or the average of all rows; without `value`, its rows."""
 
     type: Literal["mean"]
-    per: Literal["unit"] | None = key(
-        "Confirms that a unit's rows add up.", None, Affects.ESTIMATES
-    )
-    cap: Positive | None = key("The most that one unit can count for.")
+    per: Literal["unit", "row"] | None = key("Whether a unit's rows add up, or all are averaged.")
 
     is_signed = True
 
-    def mistakes(self, reads: Reads) -> Iterator[Mistake]:
-        yield from super().mistakes(reads)
+    def mistakes(self, reads: Reads, metrics: Mapping[str, Metric]) -> Iterator[Mistake]:
+        yield from super().mistakes(reads, metrics)
         if self.per and not self.value:
             yield ("per",), "this is for a `mean` with a `value`; remove it"
+        if self.per == "row" and reads.totals:
+            yield ("per",), "over totals, write a `ratio` of the sum and the number of rows"
+        for name in sorted({"cap", "minus"} & self.model_fields_set) if self.per == "row" else ():
+            yield (
+                (name,),
+                "this is for a unit's sum; leave rows out by `where`, or take a `quantile`",
+            )
+
+    @property
+    def mean_name(self) -> str:
+        return f"per {self.per or 'unit'}"
 
     def values(self, name: str, metrics: Mapping[str, Metric]) -> tuple[Value, ...]:
-        return (Value((Term(name),), cap=self.cap),)
+        rows = (Value((Term(name, counts_rows=True),)),) if self.per == "row" else ()
+        return super().values(name, metrics) + rows
+
+    @property
+    def counts_zeros(self) -> bool:
+        return self.per == "row"
 
     @property
     def may_mean_an_average(self) -> bool:
         return bool(self.value and not self.per)
 
-    @classmethod
-    def link(cls, totals: "Totals", beta: tuple[float, float] = (1.0, 1.0)) -> list["Linked"]:
-        from liftwatch.analysis.metrics import links
-
-        return links.identity(totals)
+    def summarise(self, moments: "Moments") -> "Summary":
+        return moments.of_ratio() if self.per == "row" else moments.of_mean()

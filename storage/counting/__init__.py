@@ -4,6 +4,7 @@
     units.py     events         → units
     outcomes.py  events, units  → outcomes → unit values
     looks.py     units          → looks
+    levels.py    values, looks  → percentile caps
     sums.py      values, looks  → sums and cross-products → moments
 
 Each step takes relations and returns one. `count.py` chains them, and reads from top to bottom.

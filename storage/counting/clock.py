@@ -41,9 +41,8 @@ class Clock:
 
     def closes_until(self, definition: Definition, metric: str) -> int:
         """The place up to which the metric's windows can close: as far as their sources reach."""
-        experiment = definition.experiment
-        read = [experiment.metrics[t.metric] for v in experiment.values[metric] for t in v.terms]
-        reached = [self.reached.get(experiment.source_of(m), FAR) for m in read if m.window]
+        windows = definition.experiment.windows_of(metric)
+        reached = [self.reached.get(source, FAR) for source, _ in windows]
         return min(*reached, FAR if self.now is None else self.now) if reached else FAR
 
     def same_until(self, before: "Clock", definition: Definition) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.clock import Clock, read_clock
 from liftwatch.storage.counting.events import Rows, row_text, select_events
+from liftwatch.storage.counting.levels import still_hold
 from liftwatch.storage.counting.looks import Base, cut_looks
 from liftwatch.storage.counting.outcomes import Outcomes, attribute, unit_values
 from liftwatch.storage.counting.periods import count_periods
@@ -65,6 +66,8 @@ def count(
         before = Sums(
             f"(from {earlier.sums.exact} where look = {base.look})",
             f"(from {earlier.sums.largest} anti join {keys} using (key))",
+            f"(from {earlier.sums.levels} where until is null)",
+            earlier.sums.bins,
         )
     else:
         read = _read(con, definition, sources)
@@ -76,8 +79,11 @@ def count(
         text = row_text(definition, name, sources[name])
         texts = f"(select unit, {text} as text from {read.events[name]})"
     looks = cut_looks(con, definition, read.units, clock, base, texts)
+    values, arms = definition.experiment.values, len(definition.experiment.arms)
+    if before and not still_hold(con, values, looks, base.look, before.levels, before.exact):
+        return count(con, definition, sources)
     amounts = unit_values(definition, read.outcomes, clock)
-    sums = add_up(con, definition.experiment.values, amounts, looks, base.look, before)
+    sums = add_up(con, values, arms, amounts, looks, base.look, before)
     return Counted(base.look + 1, looks.enrolment, moments_of(sums.exact), tally, sums, clock)
 
 
@@ -112,7 +118,7 @@ def _compare(
                 union all
                 select *, 1 from ({_steps(definition, now)})
             )
-            group by step, unit, arm, stratum, place, amount having sum(sign) <> 0
+            group by step, unit, arm, stratum, place, amount, size having sum(sign) <> 0
         )
         select look, place, ahead, since, enrolled, in_several_arms from {earlier.enrolment}
         where closed and coalesce(place < (select min(place) from differing), true)
@@ -128,7 +134,8 @@ def _steps(definition: Definition, read: _Read) -> str:
     """All that the looks see of the units, each at its `place`."""
     steps = [
         f"select 'enrols' as step, unit, arm, stratum, place from {read.units.enrolled}",
-        f"""select concat(metric, ' ', value) as step, unit, arm, stratum, known_at as place, amount
+        f"""select concat(metric, ' ', value) as step, unit, arm, stratum, known_at as place,
+            amount, size
         from {unit_values(definition, read.outcomes)}""",
     ]
     if crossing := read.units.crossing:

@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.storage.counting.clock import FAR, MICROSECOND, Clock, as_time
+from liftwatch.analysis.totals import Floats
+from liftwatch.storage.counting.clock import FAR, MICROSECOND, Clock, as_microseconds, as_time
 from liftwatch.storage.counting.relations import (
     Integers,
     Relation,
@@ -61,6 +62,14 @@ class Looks(NamedTuple):
     """As the stored table of that name."""
     entering: Relation
     """The `n` units that each `look` adds to a `metric`, by `arm` and `stratum`."""
+    added: Integers
+    """The same for all arms and strata, shaped (metrics, looks)."""
+    elapsed: Floats
+    """Seconds from the first enrolment to each look; zero without times."""
+
+    def growth(self, metric: int) -> tuple[Integers, Floats]:
+        """The units that each look has more than the base, and its `elapsed`."""
+        return self.added[metric].cumsum(), self.elapsed
 
 
 def check_number_of_looks(looks: int, advice: str) -> None:
@@ -119,8 +128,8 @@ def cut_looks(
 
     enrolling = added(np.append(ends, len(places)))
     entering = np.stack([enrolling] * len(experiment.metrics))
-    for number, (name, metric) in enumerate(experiment.metrics.items()):
-        if wait := metric.closes_after // MICROSECOND:
+    for number, name in enumerate(experiment.metrics):
+        if wait := experiment.wait_of(name) // MICROSECOND:
             closed = np.minimum(as_of, clock.closes_until(definition, name)) - wait
             entering[number] = added(np.searchsorted(places, closed, side="right"))
     metrics, look, stratum, arm = np.indices(entering.shape).reshape(4, -1)
@@ -144,6 +153,10 @@ def cut_looks(
         cuts,
         from_frame(con, "new_enrolment", enrolment),
         from_frame(con, "entering", pl.DataFrame(grid | {"n": entering.ravel()})),
+        entering.sum((2, 3)),
+        (np.minimum(as_of[1:], clock.now) - as_microseconds(since)) / 1e6
+        if since and clock.now is not None
+        else np.zeros(len(enrolment)),
     )
 
 

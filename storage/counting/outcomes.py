@@ -4,13 +4,14 @@ Metrics go by their number, in the order of the settings. Each source is read on
 """
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.counting.clock import FAR, MICROSECOND, Clock, as_microseconds
 from liftwatch.storage.counting.relations import Relation, by_number, table
 from liftwatch.storage.counting.units import Units
-from liftwatch.storage.database import Connection
+from liftwatch.storage.database import Connection, run
 from liftwatch.storage.events.columns import (
     NUMBER,
     in_experiment,
@@ -19,6 +20,7 @@ from liftwatch.storage.events.columns import (
     number_column,
 )
 from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.settings.tables import Experiment
 
 # A time stands for its whole precision: a day, a minute, a second or a millisecond.
 _LAST_INSTANT = """coalesce(epoch_us(day_end), epoch_us(time) + case
@@ -31,13 +33,13 @@ class Outcomes(NamedTuple):
     event cannot count for metric N, whoever it belongs to."""
     matched: Relation
     """For each metric, the events of enrolled units: `metric`, `reason`, `amount`, the instants
-    `earliest` and `latest`, `twin`, `key`, and the unit's columns."""
+    `earliest` and `latest`, from when it is `known`, `twin`, `key`, and the unit's columns."""
 
 
 def metrics_of(definition: Definition, source: str) -> dict[int, Metric]:
     experiment = definition.experiment
     numbered = enumerate(experiment.metrics.values())
-    return {number: metric for number, metric in numbered if experiment.source_of(metric) == source}
+    return {n: m for n, m in numbered if m.has_rows and experiment.source_of(m) == source}
 
 
 def attribute(
@@ -49,49 +51,90 @@ def attribute(
         if metrics_of(definition, source)
     }
     matched = (_matched(definition, *each, units) for each in candidates.items())
-    return Outcomes(candidates, table(con, "outcomes", " union all ".join(matched)))
+    outcomes = table(con, "outcomes", " union all ".join(matched))
+    _follow_steps(con, definition.experiment, outcomes)
+    return Outcomes(candidates, outcomes)
+
+
+def _follow_steps(con: Connection, experiment: Experiment, outcomes: Relation) -> None:
+    """An outcome counts only from the unit's first one in the metric that it comes `after`."""
+    names = list(experiment.metrics)
+    for name in sorted(names, key=lambda name: len(set(experiment.built_from(name)))):
+        if not (after := experiment.metrics[name].after):
+            continue
+        own = f"metric = {names.index(name)}"
+        run(
+            con,
+            f"""
+            update {outcomes} set reason = 'before_step' where {own} and reason = 'counted';
+            update {outcomes} as later
+            set reason = 'counted', known = greatest(later.known, step.known)
+            from (
+                select unit, min(coalesce(known, {-FAR})) as known from {outcomes}
+                where metric = {names.index(after)} and reason = 'counted' group by unit
+            ) as step
+            where {own} and reason = 'before_step' and later.unit = step.unit
+                and coalesce(latest >= step.known, true)
+            """,
+        )
 
 
 def unit_values(definition: Definition, outcomes: Outcomes, clock: Clock | None = None) -> Relation:
     """Each `amount` that adds to a `value` of a `metric`, from the place `known_at` on.
 
-    With a `clock`, it leaves out the units whose window has not closed.
+    Its `size` is that of the outcome itself. With a `clock`, it leaves out the units whose window
+    has not closed.
     """
     experiment = definition.experiment
     names = list(experiment.metrics)
     terms = [
-        f"({names.index(term.metric)}, {number}, {index}, {value.is_flag}, {wait}, {until})"
+        (
+            names.index(term.metric),
+            number,
+            index,
+            term.sign,
+            value.is_flag or term.counts_rows,
+            wait,
+            until,
+        )
         for number, (name, values) in enumerate(experiment.values.items())
-        for wait in [experiment.metrics[name].closes_after // MICROSECOND]
+        for wait in [experiment.wait_of(name) // MICROSECOND]
         for until in [clock.closes_until(definition, name) if clock else FAR]
         for index, value in enumerate(values)
         for term in value.terms
     ]
     return f"""(
         select terms.metric, value, key, unit_hash, unit, arm, stratum,
-            greatest(earliest, place + wait) as known_at, if(is_flag, 1, amount) as amount
+            greatest(known, place + wait) as known_at, outcomes.amount as size,
+            case when adds_one then sign when sign > 0 then size else -size end as amount
         from {outcomes.matched} as outcomes
-        join (values {", ".join(terms)}) as terms(of, metric, value, is_flag, wait, until)
+        join (values {", ".join(map(str, terms))})
+            as terms(of, metric, value, sign, adds_one, wait, until)
             on outcomes.metric = terms.of
         where reason = 'counted' and place + wait <= until
     )"""
 
 
 def _candidates(definition: Definition, source: str, events: Relation) -> Relation:
+    def unreadable(columns: list[str]) -> str:
+        return f"({' or '.join(map(is_unreadable, columns)) or 'false'})"
+
     columns = []
     for number, metric in metrics_of(definition, source).items():
         amount = number_column(metric.value) if metric.value else f"1::{NUMBER}"
+        by_text = {column: test for column, test in metric.where.items() if not test.bounds}
+        compared = [column for column in metric.where if column not in by_text]
         columns.append(
             f"""
             {amount} as amount_{number},
             case
+                when {unreadable(compared)} and {matches(by_text)} then 'unreadable_value'
                 when not {matches(metric.where)} then 'unrelated'
                 when not ({in_experiment(definition.experiment, metric)}) then 'other_experiment'
                 when repeat <> 'twin' then repeat
-                when {is_unreadable(metric.value) if metric.value else "false"}
-                    then 'unreadable_value'
+                when {unreadable([metric.value] if metric.value else [])} then 'unreadable_value'
                 when {amount} is null and {metric.reads_amounts} then 'blank_value'
-                when coalesce({amount}, 0) = 0 then 'no_value'
+                when coalesce({amount}, 0) = 0 and {not metric.counts_zeros} then 'no_value'
             end as reason_{number}
             """
         )
@@ -103,12 +146,7 @@ def _matched(definition: Definition, source: str, candidates: Relation, units: U
     metrics, (_, end) = metrics_of(definition, source), definition.span
     timed = definition.exposures.time and definition.sources[source].time
     earliest, latest = ("epoch_us(time)", _LAST_INSTANT) if timed else ("null::bigint",) * 2
-    too_late = {
-        number: f"if(earliest > units.place + {wait}, 'after_window', null)"
-        if (wait := metric.closes_after // MICROSECOND)
-        else f"if(earliest > {as_microseconds(end) if end else FAR}, 'after_end', null)"
-        for number, metric in metrics.items()
-    }
+    outside = {number: _outside(metric, end) for number, metric in metrics.items()}
 
     def its(column: str) -> str:
         return by_number("metric", {number: f"{column}_{number}" for number in metrics})
@@ -118,12 +156,13 @@ def _matched(definition: Definition, source: str, candidates: Relation, units: U
 
     return f"""
         select metric, key, unit_hash, events.unit, arm, stratum, units.place, earliest, latest,
+            earliest as known,
             repeat = 'twin' as twin, {its("amount")} as amount,
             case
                 when events.unit <> units.unit then 'near_match'
                 else coalesce(
                     {its("reason")},
-                    if(latest < units.place, 'before_exposure', {by_number("metric", too_late)}),
+                    if(latest < units.place, 'before_exposure', {by_number("metric", outside)}),
                     'counted'
                 )
             end as reason
@@ -135,3 +174,12 @@ def _matched(definition: Definition, source: str, candidates: Relation, units: U
         cross join unnest({list(metrics)}) as metrics(metric)
         where {has_a_unit(its("reason"))}
     """
+
+
+def _outside(metric: Metric, end: datetime | None) -> str:
+    """SQL for the reason why an outcome after its unit's exposure is too early or too late."""
+    if not metric.window:
+        return f"if(earliest > {as_microseconds(end) if end else FAR}, 'after_end', null)"
+    opens, closes = (f"units.place + {span // MICROSECOND}" for span in metric.window)
+    return f"""case when latest < {opens} then 'before_window'
+        when earliest > {closes} then 'after_window' end"""

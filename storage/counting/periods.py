@@ -22,7 +22,8 @@ from liftwatch.storage.events.columns import (
 )
 from liftwatch.storage.settings.definition import Definition
 
-_SUMS = ("n", "total", "squares", "converters")
+_OF_A_VALUE = ("total", "squares", "converters")
+_SUMS = ("n", *_OF_A_VALUE, *(f"below_{sum}" for sum in _OF_A_VALUE), "products")
 
 
 def count_periods(
@@ -59,31 +60,45 @@ def count_periods(
             0 as in_several_arms
         from {units} group by look, closed, as_of
     )"""
+    pair = f"(from {running} where is_pair)"
     moments = f"""(
-        select metric, 0 as i, 0 as j, arm, look, n, total,
-            if(has_converters, converters, null) as converters,
-            greatest(squares - total * total / greatest(n, 1), 0) as product,
-            -- Totals do not give the absolute values. With a negative arm, their bound stands in.
-            if(min(total) over (partition by metric, look) < 0, sqrt(n * squares), total)
-                as absolute
-        from {running}
+        {_moments(running, 0, "")} union all by name {_moments(pair, 1, "below_")}
+        union all by name
+        select metric, 0 as i, 1 as j, arm, look, n,
+            products - total * below_total / greatest(n, 1) as product
+        from {pair}
     )"""
     tally = _tally(definition, periods, running, units)
     return enrolment, moments, table(con, "new_tally", f"from {tally}")
+
+
+def _moments(running: Relation, index: int, prefix: str) -> str:
+    total, squares = f"{prefix}total", f"{prefix}squares"
+    return f"""
+        select metric, {index} as i, {index} as j, arm, look, n, {total} as total,
+            if(has_{prefix}converters, {prefix}converters, null) as converters,
+            greatest({squares} - {total} * {total} / greatest(n, 1), 0) as product,
+            -- Totals do not give the absolute values. With a negative arm, their bound stands in.
+            if(min({total}) over (partition by metric, look) < 0, sqrt(n * {squares}), {total})
+                as absolute
+        from {running}
+    """
 
 
 def _judged(definition: Definition, name: str, metric: Metric, chosen: Rows) -> str:
     """Rows of one time and arm add up within a file, and a later file revises an earlier one."""
     source_name = definition.experiment.source_of(metric)
     source = definition.sources[source_name]
-    columns = {"n": source.count, **metric.period_columns}
+    columns = dict.fromkeys(_SUMS) | metric.period_columns(definition.experiment.metrics)
+    columns["n"], metric = source.count, definition.experiment.reader_of(metric)
+    needed = [sum for sum, column in columns.items() if column and not sum.endswith("converters")]
     sums = {sum: number_column(c) if c else "null::decimal" for sum, c in columns.items()}
     related = matches(metric.where)
     if column_key(metric.value or "") == column_key(source.count or ""):
         # Rows count units by their outcome, so `where` picks the converters among all the units.
         sums |= {sum: f"if({related}, {sums[sum]}, 0)" for sum in _SUMS[1:]}
         related = "true"
-    unreadable = " or ".join(map(is_unreadable, metric.number_columns.values()))
+    unreadable = " or ".join(is_unreadable(column) for column in columns.values() if column)
     return f"""
         select * exclude (whole, unfit), case
             when unfit is not null then unfit
@@ -105,7 +120,7 @@ def _judged(definition: Definition, name: str, metric: Metric, chosen: Rows) -> 
                     {outside_span(definition)}
                     when arm is null then 'unknown_arm'
                     when {unreadable} then 'unreadable_value'
-                    when total is null or squares is null then 'incomplete'
+                    when {" or ".join(f"{sum} is null" for sum in needed)} then 'incomplete'
                 end as unfit
             from {chosen.table} where {chosen.present}
         )
@@ -118,9 +133,11 @@ def _running(definition: Definition, periods: Relation, looks: Relation) -> str:
     metrics = [
         f"""({literal(name)}, {literal(source)}, {literal(metric.ceiling)}::double,
         {"null" if cumulative is None else cumulative}::boolean,
-        {bool(metric.period_columns["converters"])})"""
+        {bool(columns["converters"])}, {bool(columns.get("below_converters"))},
+        {"products" in columns})"""
         for name, metric in experiment.metrics.items()
         for source in [experiment.source_of(metric)]
+        for columns in [metric.period_columns(experiment.metrics)]
         for cumulative in [definition.sources[source].cumulative]
     ]
     # What had built up before `start` is no part of the experiment.
@@ -144,7 +161,8 @@ def _running(definition: Definition, periods: Relation, looks: Relation) -> str:
         )
         select metrics.*, look, closed, as_of, arm, {_each(so_far)}
         from (values {", ".join(metrics)})
-            as metrics(metric, source, ceiling, cumulative, has_converters)
+            as metrics(metric, source, ceiling, cumulative, has_converters,
+                has_below_converters, is_pair)
         cross join {looks}
         cross join range({len(experiment.arms)}) as arms(arm)
         left join counted using (metric, look, arm)
@@ -157,15 +175,26 @@ def _running(definition: Definition, periods: Relation, looks: Relation) -> str:
 _CANNOT_BE = (
     "(total > n * ceiling and n >= 0 and isfinite(ceiling)) or total * total > n * squares * 1.001"
 )
+_CANNOT_PAIR = """is_pair and abs(n * products - total * below_total)
+    > sqrt(abs((n * squares - total ^ 2) * (n * below_squares - below_total ^ 2)))
+    + 0.001 * n * sqrt(abs(squares * below_squares))"""
 
 
 def _refuse_impossible(con: Connection, definition: Definition, running: Relation) -> None:
-    query = f"from {running} where n < 0 or {_CANNOT_BE} order by look, metric, arm limit 1"
+    query = f"""
+        select *, is_pair and not (n < 0 or {_CANNOT_BE}) as in_products from {running}
+        where n < 0 or {_CANNOT_BE} or {_CANNOT_PAIR} order by is_pair, look, metric, arm limit 1
+    """
     for row in rows(con, query):
         metric = definition.experiment.metrics[row["metric"]]
         problem = f'"{metric.squares}" is too small to be the sum of their squared values'
         if metric.ceiling < math.inf:
             problem = "the converters are not between zero and the units"
+        if row["in_products"]:
+            metric, problem = (
+                definition.experiment.reader_of(metric),
+                "`products` does not fit the squares",
+            )
         when = f" by {row['as_of']}" if row["as_of"] else ""
         raise LiftwatchError(
             f'source "{row["source"]}" gives arm "{definition.experiment.arms[row["arm"]]}" '

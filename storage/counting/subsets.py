@@ -45,7 +45,7 @@ def active_units(
 ) -> Relation:
     """The units that enrol, act, see a second arm or complete a window from `base` on."""
     experiment, exposures = definition.experiment, definition.exposures
-    longest = max(metric.closes_after for metric in experiment.metrics.values()) // MICROSECOND
+    longest = experiment.wait_of() // MICROSECOND
     _, end = definition.span
 
     def recent(source: str, where: str, lead: int, lag: int) -> str:
@@ -60,7 +60,7 @@ def active_units(
     keys = [recent(experiment.source, matches(experiment.where), longest, 0)]
     for metric in experiment.metrics.values():
         source = experiment.source_of(metric)
-        if exposures.time and definition.sources[source].time:
+        if metric.has_rows and exposures.time and definition.sources[source].time:
             keys.append(recent(source, matches(metric.where), 0, longest))
     return _distinct(con, keys)
 

@@ -6,11 +6,11 @@ sums are exact: a value is split into its nearest integer (`whole`) and the rest
 (`part`), and their products add up as 128-bit integers.
 """
 
-from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from liftwatch.analysis.metrics.kind import Value
+from liftwatch.analysis.histogram import BIN_RATIO
+from liftwatch.storage.counting.levels import Values, take_levels
 from liftwatch.storage.counting.looks import Looks
 from liftwatch.storage.counting.relations import Relation, by_number, shared_hashes, table
 from liftwatch.storage.database import Connection, literal
@@ -40,30 +40,42 @@ class Sums(NamedTuple):
     """By `metric`, `look`, `arm`, `stratum` and pair of values `i` ≤ `j`: `n` and the `_TERMS`."""
     largest: Relation
     """By `metric` and `arm`, the `size` and `key` of the units with the largest first value."""
+    levels: Relation
+    """See `levels.py`."""
+    bins: Relation
+    """What each `look` adds to the histogram of a `metric`, by `arm` and `bin`."""
 
 
 def add_up(
     con: Connection,
-    values: Mapping[str, Sequence[Value]],
+    values: Values,
+    arms: int,
     amounts: Relation,
     looks: Looks,
     base_look: int = 0,
     before: Sums | None = None,
 ) -> Sums:
     """`amounts` are the unit values. `before` holds the base look, and the largest other units."""
-    changes = _changes(con, list(values.values()), looks.cuts.with_look(amounts, "known_at"))
     width, names = max(map(len, values.values())), ", ".join(map(literal, values))
+    dated = table(
+        con,
+        "dated",
+        f"select * exclude (known_at) from {looks.cuts.with_look(amounts, 'known_at')}",
+    )
+    levels = before.levels if before else take_levels(con, values, arms, looks, dated)
+    changes = _changes(con, values, dated, levels)
     pairs = ", ".join(
         str((number, *pair))
         for number, own in enumerate(values.values())
         for pair in combinations_with_replacement(range(len(own)), 2)
     )
 
-    def side(state: str, sign: int) -> str:
+    def side(state: str, sign: int, look: str = "look") -> str:
         a, b = (by_number(i, {n: f"{state}_{n}" for n in range(width)}) for i in "ij")
         return f"""
-            select {_CELL}, look, {sign} as sign, {a} as a, {b} as b
-            from {changes} join pairs using (metric) where look > {base_look} and (a <> 0 or b <> 0)
+            select {_CELL}, {look} as look, {sign} as sign, {a} as a, {b} as b
+            from {changes} join pairs using (metric)
+            where {look} > {base_look} and (a <> 0 or b <> 0)
         """
 
     split = [
@@ -79,7 +91,10 @@ def add_up(
     exact = f"""
         with pairs as (from (values {pairs}) as pairs(metric, i, j)),
         moved as (
-            select *, {", ".join(split)} from ({side("after", 1)} union all {side("before", -1)})
+            select *, {", ".join(split)} from (
+                {side("after", 1)} union all {side("before", -1)}
+                union all {side("after", -1, "if(last, until, null)")}
+            )
         ),
         steps as (
             select * replace ([{names}][metric + 1] as metric) from (
@@ -95,17 +110,31 @@ def add_up(
         from steps group by {_CELL}, look
         window so_far as (partition by {_CELL} order by look rows unbounded preceding)
     """
-    amounts_only = [number for number, own in enumerate(values.values()) if not own[0].is_flag]
+    numbered = list(enumerate(values.values()))
+    amounts_only = [number for number, own in numbered if len(own) == 1 and not own[0].is_flag]
     largest = f"""(
         select metric, arm, unnest(max({{size: size, key: key}}, {LARGEST_KEPT}), recursive := true)
         from (
             select [{names}][metric + 1] as metric, arm, abs(after_0)::double as size, key
-            from {changes} where last and after_0 <> 0 and metric in {amounts_only}::integer[]
+            from {changes}
+            where last and until is null and after_0 <> 0 and metric in {amounts_only}::integer[]
             {f"union all by name from {before.largest}" if before else ""}
         )
         group by metric, arm
     )"""
-    return Sums(table(con, "new_sums", exact), table(con, "new_largest", f"from {largest}"))
+    # The smallest size, 1e-15, is some 7,000 bins below 1.
+    bins = f"""(
+        select [{names}][metric + 1] as metric, look, arm,
+            if(x = 0, 0, sign(x) * (10000 + floor(log({BIN_RATIO}, abs(x)))))::integer as bin,
+            count(*) as rows, min(x) as lowest, max(x) as highest
+        from (select *, size::double as x from {dated})
+        where look > {base_look} and value = 0
+            and metric in {[number for number, own in numbered if own[0].up_to_quantile]}::integer[]
+        group by all
+    )"""
+    return Sums(
+        table(con, "new_sums", exact), table(con, "new_largest", f"from {largest}"), levels, bins
+    )
 
 
 def moments_of(exact: Relation) -> Relation:
@@ -141,46 +170,59 @@ def _each(template: str) -> str:
     return ", ".join(template.format(sum=name, term=term) for name, term in _TERMS.items())
 
 
-def _changes(con: Connection, values: Sequence[Sequence[Value]], dated: Relation) -> Relation:
-    """A unit's values `before_N` and `after_N` each look that moves them; which is its `last`."""
-    indices = range(max(map(len, values)))
+def _changes(con: Connection, values: Values, dated: Relation, levels: Relation) -> Relation:
+    """A unit's values `before_N` and `after_N` each look that moves them.
+
+    Its `last` values of a stretch go out of the sums again at the look `until`.
+    """
+    indices = range(max(map(len, values.values())))
+    quantiles = [number for number, own in enumerate(values.values()) if own[0].up_to_quantile]
 
     def each(template: str) -> str:
         return ", ".join(template.format(n=n) for n in indices)
 
-    def limited(amount: str) -> str:
-        columns = []
-        for n in indices:
-            sum, own = amount.format(n=n), {m: v[n] for m, v in enumerate(values) if n < len(v)}
-            limits = {m: 1 if v.is_flag else v.cap for m, v in own.items() if v.is_flag or v.cap}
-            most = {m: f"{literal(limit)}::{NUMBER}" for m, limit in limits.items()}
-            columns.append(f"least({sum}, {by_number('metric', most)}) as after_{n}")
-        return ", ".join(columns)
-
-    unit, cell = "hash(metric, unit_hash)", "metric, key, arm, stratum, look"
-    amounts = each("if(value = {n}, amount, 0) as amount_{n}")
-    dated = table(con, "dated", f"select {cell}, unit_hash, unit, {amounts} from {dated}")
+    unit, cell = "hash(metric, start, unit_hash)", "metric, start, until, key, arm, stratum, look"
+    in_stretches = f"""(
+        select metric, start, until, key, arm, stratum, greatest(look, start) as look,
+            unit_hash, unit,
+            {each("if(value = {n} and is_counted, amount, 0) as amount_{n}")},
+            {each("if(is_threshold, null, level_{n}) as most_{n}")}
+        from (
+            select *, metric in {quantiles}::integer[] as is_threshold,
+                not is_threshold or value > 0 or size <= level_0 as is_counted
+            from {dated} join (
+                select list_position([{", ".join(map(literal, values))}], metric) - 1 as metric,
+                    arm, start, until, {each("max(level) filter (value = {n}) as level_{n}")}
+                from {levels} group by all
+            ) using (metric, arm)
+            where coalesce(look < until, true)
+        )
+    )"""
     once = f"""
-        select {cell}, {each(f"0::{NUMBER} as before_{{n}}")}, {limited("amount_{n}")}, true as last
-        from {dated}
+        select {cell}, {each(f"0::{NUMBER} as before_{{n}}")},
+            {each("least(amount_{n}, most_{n}) as after_{n}")}, true as last
+        from {in_stretches}
     """
-    if not (shared := shared_hashes(con, f"select {unit} from {dated}")):
+    if not (shared := shared_hashes(con, f"select {unit} from {in_stretches}")):
         return f"({once})"
     return table(
         con,
         "changes",
         f"""
         with steps as (
-            select {cell}, unit, {each("sum(amount_{n}) as amount_{n}")}
-            from {dated} semi join {shared} on {unit} = hash group by all
+            select {cell}, unit, {each("sum(amount_{n}) as amount_{n}, max(most_{n}) as most_{n}")}
+            from {in_stretches} semi join {shared} on {unit} = hash group by all
         ),
         running as (
-            select {cell}, unit, {limited("sum(amount_{n}) over so_far")} from steps
-            window so_far as (partition by metric, unit order by look rows unbounded preceding)
+            select {cell}, unit, {each("least(sum(amount_{n}) over so_far, most_{n}) as after_{n}")}
+            from steps
+            window so_far as (
+                partition by metric, start, unit order by look rows unbounded preceding
+            )
         )
         select {cell}, {each("lag(after_{n}, 1, 0) over in_turn as before_{n}")},
             {each("after_{n}")}, lead(look) over in_turn is null as last
-        from running window in_turn as (partition by metric, unit order by look)
+        from running window in_turn as (partition by metric, start, unit order by look)
         union all
         {once} anti join {shared} on {unit} = hash
         """,

@@ -21,6 +21,7 @@ The source's time column need not be kept as text where `time` says all that it 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from liftwatch.analysis.keys import Test
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.database import identifier, literal
 from liftwatch.storage.settings.tables import Experiment, Source
@@ -80,18 +81,24 @@ def number_columns(name: str, source: Source, experiments: Iterable[Experiment])
     """The columns of source `name` that are read as numbers."""
     wanted = [source.count]
     for experiment in experiments:
+        wanted += experiment.number_columns.values() if experiment.source == name else []
         for metric in experiment.metrics.values():
             if experiment.source_of(metric) == name:
                 wanted += metric.number_columns.values()
     return sorted({column_key(column) for column in wanted if column})
 
 
-def matches(where: Mapping[str, Sequence[str]]) -> str:
+def matches(where: Mapping[str, Test]) -> str:
     """SQL for a `where` table. Letter case does not matter, and it is never NULL."""
-    tests = [
-        f"coalesce(lower({text_column(column)}), '') in ({', '.join(_spellings(values))})"
-        for column, values in where.items()
-    ]
+    tests = []
+    for column, test in where.items():
+        text = f"coalesce(lower({text_column(column)}), '')"
+        for operator, values in (("in", test.among), ("not in", test.other_than)):
+            tests += [f"{text} {operator} ({', '.join(_spellings(values))})"] if values else []
+        for operator, limit in test.bounds.items():
+            # As a decimal, or 19.99 would be just under 19.99.
+            bound = f"{literal(min(max(limit, -1e21), 1e21))}::{NUMBER}"
+            tests.append(f"coalesce({number_column(column)} {operator} {bound}, false)")
     return f"({' and '.join(tests) or 'true'})"
 
 

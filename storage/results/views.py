@@ -51,6 +51,8 @@ FATES = {
     "after_end": "dated after `end`",
     "orphan": "outcomes of units that were never exposed",
     "before_exposure": "outcomes from before the unit's first exposure",
+    "before_window": "outcomes before the unit's window had opened",
+    "before_step": "outcomes from before the unit's first in the metric named by `after`",
     "after_window": "outcomes after the unit's window had closed",
     "several_arms": "outcomes of units seen in several arms",
     "unreadable": "could not be read; `set_aside` has each with its file, line and reason",

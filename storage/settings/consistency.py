@@ -81,8 +81,19 @@ def _in_experiment(experiment: Experiment, settings: Settings) -> Iterator[Mista
         yield ("start" if start else "end",), f'source "{experiment.source}" has no `time` column'
     if start and end and end < start:
         yield ("end",), "this is before `start`"
+    broken = {name: list(_among_parts(name, experiment)) for name in experiment.metrics}
     for name, metric in experiment.metrics.items():
-        yield from _under(("metrics", name), _in_metric(metric, experiment, settings))
+        yield from _under(("metrics", name), iter(broken[name]))
+        if not any(map(broken.get, [name, *experiment.built_from(name)])):
+            yield from _under(("metrics", name), _in_metric(metric, experiment, settings))
+
+
+def _among_parts(name: str, experiment: Experiment) -> Iterator[Mistake]:
+    for key, part in experiment.metrics[name].parts.items():
+        if part not in experiment.metrics:
+            yield from _known((key,), part, experiment.metrics)
+        elif name in experiment.built_from(part):
+            yield (key,), f'this makes a circle: "{part}" is itself built on "{name}"'
 
 
 def _in_metric(metric: Metric, experiment: Experiment, settings: Settings) -> Iterator[Mistake]:
@@ -101,4 +112,6 @@ def _in_metric(metric: Metric, experiment: Experiment, settings: Settings) -> It
         yield ("source",), "outcomes join exposures by unit; name `unit` in both sources"
     if metric.window and not (exposures.time or outcomes.count):
         yield ("window",), "a window needs a `time` column in the experiment's source"
-    yield from metric.mistakes(Reads(totals=bool(outcomes.count), exposures=is_own))
+    yield from metric.mistakes(
+        Reads(totals=bool(outcomes.count), exposures=is_own), experiment.metrics
+    )

@@ -125,7 +125,31 @@ class Experiment(Table):
     stale_after: Span = key("Alert after this long without new rows.", timedelta(days=3), NOTHING)
 
     def source_of(self, metric: Metric) -> str:
-        return metric.source or self.source
+        return self.reader_of(metric).source or self.source
+
+    def reader_of(self, metric: Metric) -> Metric:
+        """The metric itself or, if it has no rows of its own, its first part."""
+        first = self.metrics.get(next(iter(metric.parts.values()), ""))
+        return first if first and not metric.has_rows else metric
+
+    def built_from(self, *names: str) -> list[str]:
+        """Their parts, and the parts of those. A metric in a circle is among its own."""
+        found = [part for name in names for part in self.metrics[name].parts.values()]
+        for name in found:
+            if name in self.metrics:
+                found += [part for part in self.metrics[name].parts.values() if part not in found]
+        return found
+
+    def windows_of(self, name: str) -> list[tuple[str, timedelta]]:
+        """The source and the length of each window that must close before a unit counts."""
+        values = self.metrics[name].values(name, self.metrics)
+        read = [self.metrics[term.metric] for value in values for term in value.terms]
+        return [(self.source_of(metric), metric.window.closes) for metric in read if metric.window]
+
+    def wait_of(self, *names: str) -> timedelta:
+        """Until all of them have closed, for these metrics or for all."""
+        windows = (window for name in names or self.metrics for window in self.windows_of(name))
+        return max((length for _, length in windows), default=timedelta(0))
 
     @property
     def source_names(self) -> list[str]:
@@ -139,14 +163,17 @@ class Experiment(Table):
     @property
     def design(self) -> analysis.Design:
         split = self.split or [1.0] * len(self.arms)
+        primary = self.primary or next(iter(self.metrics))
+        guardrails = {name: m.guardrail for name, m in self.metrics.items() if m.guardrail}
         return analysis.Design(
             arms=tuple(self.arms),
             shares=tuple(part / sum(split) for part in split),
             models={name: self._model(metric) for name, metric in self.metrics.items()},
-            primary=self.primary or next(iter(self.metrics)),
-            guardrails={name: m.guardrail for name, m in self.metrics.items() if m.guardrail},
+            primary=primary,
+            guardrails=guardrails,
             rule=analysis.Rule(**dict(self.rule)),
             excused=tuple(name for name, m in self.metrics.items() if m.guardrail is False),
+            parts=tuple(self.built_from(primary, *guardrails)),
             accepted=tuple(sorted(set(self.accept))),
         )
 

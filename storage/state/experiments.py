@@ -94,8 +94,7 @@ def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
 
 def _is_overdue(definition: Definition, now: datetime) -> bool:
     _, end = definition.span
-    windows = [metric.closes_after for metric in definition.experiment.metrics.values()]
-    return end is not None and now - end > max(windows) + _LAST_ROWS_DUE
+    return end is not None and now - end > definition.experiment.wait_of() + _LAST_ROWS_DUE
 
 
 def entries(con: Connection) -> dict[str, Row]:

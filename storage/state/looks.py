@@ -30,7 +30,8 @@ from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.state.experiments import Target
 from liftwatch.storage.state.reasons import save_reasons
 from liftwatch.storage.state.source_rows import stored_rows
-from liftwatch.storage.state.stored_looks import StoredLooks, read_looks, totals_of
+from liftwatch.storage.state.stored_looks import StoredLooks, read_looks
+from liftwatch.storage.state.summaries import totals_of
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def recount(con: Connection, target: Target, *, rebuild: bool) -> Counted | None
         if is_alike and target.can_continue_from(summary):
             if batches == target.batches:
                 return None
-            sums = Sums("experiment.sums", "experiment.largest")
+            sums = Sums(*(f"experiment.{name}" for name in ("sums", "largest", "levels", "bins")))
             clock = Clock.from_text(summary["clock"])
             earlier = Earlier(batches, "experiment.enrolment", "experiment.tally", sums, clock)
     return count(con, target.definition, stored_rows(con, target.batches), earlier)
@@ -70,12 +71,15 @@ def recount(con: Connection, target: Target, *, rebuild: bool) -> Counted | None
 def save_totals(con: Connection, definition: Definition, counted: Counted) -> None:
     first = counted.first_look
     _replace_from(con, "enrolment", counted.enrolment, first)
-    totals = totals_of(con.sql(f"from {counted.moments}").pl(), definition)
+    run(con, f"delete from largest; delete from levels where {first == 1}")
+    if sums := counted.sums:
+        _replace_from(con, "sums", sums.exact, first)
+        _replace_from(con, "bins", sums.bins, first)
+        run(con, f"insert into largest by name from {sums.largest}")
+        if first == 1:
+            run(con, f"insert into levels by name select * exclude (number) from {sums.levels}")
+    totals = totals_of(con, definition, counted)
     _replace_from(con, "totals", from_frame(con, "new_totals", totals), first)
-    run(con, "delete from largest")
-    if counted.sums:
-        _replace_from(con, "sums", counted.sums.exact, first)
-        run(con, f"insert into largest by name from {counted.sums.largest}")
     run(
         con, f"delete from tally where {first == 1}; insert into tally by name from {counted.tally}"
     )
@@ -101,12 +105,16 @@ def looks_from(con: Connection, definition: Definition, first_look: int) -> Stor
 def save_analysis(con: Connection, definition: Definition, tables: Tables, first_look: int) -> None:
     for name, frame in vars(tables).items():
         _replace_from(con, name, from_frame(con, "analysed", frame), first_look)
-    if definition.exposures.count:
-        run(
-            con,
-            "update arms set converters = null "
-            "where metric in (select metric from totals where converters is null)",
-        )
+    run(
+        con,
+        f"""
+        update arms set n = counted, total = sum, mean = totals.mean, cap = totals.cap,
+            converters = totals.converters
+        from totals where (arms.metric, arms.look, arms.arm)
+            = (totals.metric, totals.look, ?[totals.arm + 1]) and totals.look >= {first_look}
+        """,
+        [definition.experiment.arms],
+    )
 
 
 def save_doubts(con: Connection, doubts: Sequence[Doubt], hold: str | None) -> None:

@@ -10,7 +10,9 @@ MAX_UNNAMED_ARMS = 1000
 def save_reasons(con: Connection, definition: Definition) -> None:
     """From the stored tally. Each reader has a row `counted`, if only with zero."""
     experiment = definition.experiment
-    readers = [(literal(n), experiment.source_of(m)) for n, m in experiment.metrics.items()]
+    readers = [
+        (literal(n), experiment.source_of(m)) for n, m in experiment.metrics.items() if m.has_rows
+    ]
     readers += [] if definition.exposures.count else [("null", experiment.source)]
     zeros = ", ".join(
         f"({name}, {literal(source)}, 'counted', null, 0)" for name, source in readers

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from liftwatch.analysis.totals import Enrolment, Moments, Totals
+from liftwatch.analysis.totals import Enrolment, Totals
 from liftwatch.storage.settings.definition import Definition
-
-_MOMENTS = ("n", "converters", "total", "absolute", "product")
 
 
 @dataclass(frozen=True)
@@ -28,26 +26,6 @@ class StoredLooks:
             None if ended is None else ended[last],
         )
         return StoredLooks(enrolment, {name: totals[last] for name, totals in self.totals.items()})
-
-
-def totals_of(moments: pl.DataFrame, definition: Definition) -> pl.DataFrame:
-    """Rows of the table `totals`, from those of `counting.sums.moments_of`."""
-    arms, frames = len(definition.experiment.arms), []
-    pairs = moments.sort("look", "arm").partition_by("metric", "i", "j", as_dict=True)
-    for name, metric in definition.experiment.metrics.items():
-        own = {
-            (i, j): {c: pair[c].cast(pl.Float64).to_numpy().reshape(-1, arms) for c in _MOMENTS}
-            for (of, i, j), pair in pairs.items()
-            if of == name
-        }
-        values = [own[i, j] for i, j in sorted(own) if i == j]
-        sums = {c: [value[c] for value in values] for c in ("converters", "total", "absolute")}
-        products = {pair: columns["product"] for pair, columns in own.items()}
-        totals = metric.totals(Moments(values[0]["n"], products=products, **sums))
-        columns = {column: each.ravel() for column, each in vars(totals).items()}
-        keys = pairs[name, 0, 0].select("metric", "look", "arm")
-        frames.append(keys.hstack(pl.DataFrame(columns, nan_to_null=True)))
-    return pl.concat(frames)
 
 
 def read_looks(

@@ -11,7 +11,7 @@ def sum_or_average(facts: Facts) -> Iterator[Finding]:
         if several and facts.counts("unexplained_sum", metric):
             yield Finding(
                 f"{metric} adds up each unit's values, so more rows pass for larger values.",
-                'If a sum for each unit is meant, set per = "unit" on the metric.',
+                'Set per = "row" on the metric for the average row, or per = "unit" for the sum.',
                 metric,
                 facts.sources[metric],
             )

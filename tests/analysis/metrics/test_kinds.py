@@ -9,12 +9,18 @@ from scipy.stats import norm
 
 from liftwatch.analysis.metrics import KINDS
 
+RATIO = {"numerator": "mean", "denominator": "conversion", "source": None, "value": None}
 EXAMPLES = {
     "conversion": ({}, lambda amounts: (float(any(amounts)), 1)),
     "revenue": ({"cap": 80}, lambda amounts: (min(sum(amounts), 80), 1)),
     "mean": ({"per": "unit"}, lambda amounts: (sum(amounts), 1)),
+    "ratio": (RATIO, lambda amounts: (sum(amounts), float(any(amounts)))),
+    "quantile": ({"q": 0.5}, None),
 }
-"""Its further keys, and what a unit with these amounts adds above and below the line."""
+"""Its further keys, and what a unit with these amounts adds above and below the line.
+
+A quantile is no such fraction; test_quantiles.py checks its value and error.
+"""
 UNITS = 3000
 
 
@@ -41,7 +47,7 @@ def test_every_kind_has_an_example():
     assert EXAMPLES.keys() == KINDS.keys()
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", [name for name in KINDS if EXAMPLES[name][1]])
 def test_its_means_and_naive_interval_are_those_of_its_units(shop, name):
     project, amounts = shop
     means, variance = [], 0

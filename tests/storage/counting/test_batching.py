@@ -3,6 +3,7 @@
 import os
 import random
 from datetime import datetime, timedelta
+from fractions import Fraction
 
 import duckdb
 import pytest
@@ -16,7 +17,40 @@ from liftwatch.storage.counting.tally import summed
 ARMS = ["A", "B", "C"]
 FIRST = datetime(2026, 3, 1)
 AMOUNTS = ["5", "19.99", "5.01", "-25", "-5", "0.1", "1000000000", "-1000000000"]
-SEEDS = int(os.environ.get("LIFTWATCH_SEEDS", 6))
+SEEDS = [
+    1,
+    *(
+        pytest.param(seed, marks=pytest.mark.drill)
+        for seed in range(2, int(os.environ.get("LIFTWATCH_SEEDS", 8)))
+    ),
+]
+DAYS = [timedelta(days=days) for days in range(4)]
+WHERE = {
+    (lambda x: x < 0): {"<": 0},
+    (lambda x: 5 < x <= Fraction("19.99")): {">": 5, "<=": 19.99},
+    (lambda x: abs(x) < 10**9): {"not": ["1000000000", "-1000000000"]},
+}
+NEGATIVE, MIDDLING, ORDINARY = WHERE
+SPENT = {"type": "revenue", "value": "amount"}
+METRICS = {
+    "bought": {"type": "conversion"},
+    "spent": SPENT,
+    "soon": SPENT | {"type": "mean", "window": (DAYS[0], DAYS[2]), "cap": 20},
+    "back": {"type": "conversion", "window": (DAYS[1], DAYS[3])},
+    "middling": {"type": "mean", "where": MIDDLING},
+    "then": SPENT | {"where": NEGATIVE, "after": "middling"},
+    "net": SPENT | {"where": ORDINARY, "minus": "then", "cap": "p75"},
+    "basket": SPENT | {"type": "mean", "per": "row", "where": ORDINARY},
+    "per_return": {"type": "ratio", "numerator": "net", "denominator": "back"},
+    "median": SPENT | {"type": "quantile", "q": 0.5},
+}
+
+
+def as_table(metric):
+    table = metric | ({} if metric["type"] == "ratio" else {"source": "orders"})
+    if "window" in metric:
+        table["window"] = [f"{end.days}d" for end in metric["window"]]
+    return table | {"where": {"amount": WHERE[metric["where"]]} if "where" in metric else None}
 
 
 class Story:
@@ -41,22 +75,13 @@ class Story:
             while rng.random() < 0.5:
                 paid = later(time, 0.2)
                 self.orders.append((unit, paid.date() if seed % 2 else paid, rng.choice(AMOUNTS)))
-        self.every = rng.choice([1, 7, 10])
+        self.every = rng.choice([3, 7, 10])
         self.start = FIRST + timedelta(days=1) if rng.random() < 0.3 else None
         self.end = FIRST + timedelta(days=17) if rng.random() < 0.3 else None
-        self.metrics = {
-            "bought": {"type": "conversion"},
-            "spent": {"type": "revenue"},
-            "soon": {"type": "mean", "window": timedelta(days=2), "cap": 20},
-        }
+        self.metrics = METRICS
 
     def configure(self, project):
-        metrics = {
-            name: metric
-            | {"source": "orders", "window": "2d" if "window" in metric else None}
-            | {"value": None if name == "bought" else "amount"}
-            for name, metric in self.metrics.items()
-        }
+        metrics = {name: as_table(metric) for name, metric in self.metrics.items()}
         return project.shop(
             arms=ARMS,
             look_every=self.every,
@@ -86,13 +111,20 @@ class Story:
         )
         found = project.rows("select look, as_of, units, in_several_arms from looks")
         assert {look: tuple(rest) for look, *rest in found} == looks
-        found = project.rows("select metric, look, arm, n, converters, total from arms")
-        assert {tuple(row[:3]): tuple(row[3:]) for row in found} == {
-            key: values[:3] for key, values in totals.items()
-        }
         _, stored = project.stored_looks("e")
-        for (metric, look, arm), (*_, m2) in totals.items():
-            assert stored[metric].m2[look - 1, ARMS.index(arm)] == pytest.approx(m2, 1e-9, 1e-9)
+        found = project.rows("select metric, look, arm, n, converters, total, mean, cap from arms")
+        assert len(found) == len(totals)
+        for metric, look, arm, n, converters, total, mean, cap in found:
+            right, where = totals[metric, look, arm], (metric, look, arm)
+            assert (n, total, cap) == (right.n, right.total, right.cap), where
+            assert METRICS[metric]["type"] != "conversion" or converters == total
+            off = 0.005 if right.m2 is None else 1e-12
+            assert mean == (
+                None if right.mean is None else pytest.approx(float(right.mean), off)
+            ), where
+            if right.m2 is not None:
+                m2 = stored[metric].m2[look - 1, ARMS.index(arm)]
+                assert m2 == pytest.approx(right.m2, 1e-9, 1e-9), where
 
 
 def assert_same_results(project, rebuilt):
@@ -108,7 +140,7 @@ def tally(project):
         return con.execute(f"from {summed('tally')} order by all").fetchall()
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_batching_gives_a_recount_and_a_rebuild(tmp_path, seed):
     story = Story(seed)
     project, rebuilt = (story.configure(Sandbox(tmp_path / name)) for name in ("parts", "whole"))
@@ -131,5 +163,5 @@ def test_any_batching_gives_a_recount_and_a_rebuild(tmp_path, seed):
     rebuilt.run_ok()
     assert_same_results(project, rebuilt)
     assert project.health().total() == len(exposures)
-    for metric in story.metrics:
+    for metric in story.metrics.keys() - {"per_return"}:
         assert project.health(metric).total() == len(orders)

@@ -110,7 +110,11 @@ def test_any_batches_end_as_one_count_of_them_all(con, kind, events):
     for batch in range(1, BATCHES + 1):
         save_totals(con, definition, counted := count(con, definition, rows(batch), earlier))
         earlier = Earlier(
-            {"s": batch}, "enrolment", "tally", Sums("sums", "largest"), counted.clock
+            {"s": batch},
+            "enrolment",
+            "tally",
+            Sums("sums", "largest", "levels", "bins"),
+            counted.clock,
         )
     in_batches = state(con)
     save_totals(con, definition, count(con, definition, rows(BATCHES)))
@@ -129,6 +133,7 @@ def test_sums_and_cross_products_by_stratum_equal_those_of_each_look_counted_afr
     )
     amounts = units.sample(150, with_replacement=True, seed=1).with_columns(
         metric=0,
+        size=0,
         value=rng.integers(2, size=150),
         known_at=pl.col("place") + rng.integers(200, size=150),
         amount=(pl.Series(rng.integers(-500, 5000, 150)) / 100).cast(pl.Decimal(38, 15)),
@@ -136,7 +141,7 @@ def test_sums_and_cross_products_by_stratum_equal_those_of_each_look_counted_afr
     enrolled = Units(from_frame(con, "some_units", units), strata=3)
     looks = cut_looks(con, definition, enrolled, Clock(), Base())
     values = {"m": (Value((Term("m"),), cap=60), Value((Term("m"),)))}
-    sums = add_up(con, values, from_frame(con, "some_amounts", amounts), looks)
+    sums = add_up(con, values, 2, from_frame(con, "some_amounts", amounts), looks)
 
     def afresh(look, arm, stratum=None):
         """Shaped (units, values)."""

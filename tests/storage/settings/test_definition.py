@@ -12,6 +12,8 @@ METRICS = {
     "conversion": {"type": "conversion"},
     "revenue": {"type": "revenue", "value": "v"},
     "mean": {"type": "mean", "value": "v"},
+    "ratio": {"type": "ratio", "numerator": "mean", "denominator": "mean"},
+    "quantile": {"type": "quantile", "q": 0.5},
 }
 DOCUMENT = {
     "sources": {"s": {}, "other": {}},
@@ -25,13 +27,14 @@ RECOUNT = {
     "count": "n", "cumulative": False, "source": "other", "where": {"a": 1}, "arms": ["B", "A"],
     "split": [1, 2], "look_every": 5, "start": "2026-01-01", "end": "2026-01-01",
     "metrics": {"conversion": METRICS["conversion"]}, "value": "w", "window": "1d", "cap": 5,
-    "squares": "q", "converters": "c",
+    "squares": "q", "converters": "c", "per": "unit", "after": "mean", "minus": "mean", "q": 0.9,
+    "numerator": "revenue", "denominator": "revenue", "products": "p",
 }
 ESTIMATE_AGAIN = {
     "primary": "mean", "prior": NORMAL, "conjugate_prior": "jeffreys", "accept": ["feed"],
     "rule": {"min_units": 1}, "max_risk": 0.001, "min_chance": 0.6, "min_units": 1,
     "min_converters": 1, "min_duration": "1d", "max_duration": "1d", "better": "lower",
-    "guardrail": False, "per": "unit",
+    "guardrail": False,
 }
 # fmt: on
 NOTHING = {"path": "elsewhere", "on_rewrite": "add", "stale_after": "1d"}
