@@ -62,6 +62,8 @@ class Design:
     """The metrics on which even clear harm holds nothing back."""
     accepted: tuple[str, ...] = ()
     """The doubts that do not."""
+    phases: tuple[tuple[float, ...], ...] = ()
+    """The `shares` of each phase of a staged launch."""
     parts: tuple[str, ...] = ()
     """The metrics that the deciding ones are built from."""
 

@@ -60,6 +60,7 @@ Texts = Annotated[
 Column = Annotated[str, Field(min_length=1)]
 _READ_AS_NUMBER = object()
 NumberColumn = Annotated[Column | None, _READ_AS_NUMBER]
+NumberColumns = Annotated[list[Column], _READ_AS_NUMBER]
 Duration = Annotated[
     timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string", "pattern": _DURATION})
 ]
@@ -95,7 +96,12 @@ class Table(BaseModel):
     def number_columns(self) -> dict[str, str]:
         """The columns that it reads as numbers, by the key that names each."""
         fields = type(self).model_fields
-        named = {name: v for name, v in self if v and _READ_AS_NUMBER in fields[name].metadata}
+        named = {
+            f"{name}.{column}" if isinstance(value, list) else name: column
+            for name, value in self
+            if value and _READ_AS_NUMBER in fields[name].metadata
+            for column in _listed(value)
+        }
         tests = getattr(self, "where", {}).items()
         return named | {f"where.{column}": column for column, test in tests if test.bounds}
 

@@ -46,6 +46,8 @@ class Enrolment:
     """Seconds from the first enrolment to each look; None without a time column."""
     ended: NDArray[np.bool_] | None = None
     """Shaped (looks,): `end` has passed and the windows have closed. None means never."""
+    by_phase: Floats | None = None
+    """`units` shaped (looks, phases, arms), in a staged launch."""
 
 
 class Summary(NamedTuple):
@@ -54,6 +56,8 @@ class Summary(NamedTuple):
     totals: Totals
     total: Floats
     mean: Floats
+    gradient: Sequence[Floats] = ()
+    """How much each of a unit's values moves n times the mean; none for a quantile."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,9 @@ class Moments:
     def of_mean(self) -> Summary:
         total = self.total[0]
         totals = Totals(self.n, self.converters[0], total, self.products[0, 0], self.absolute[0])
-        return Summary(totals, total, total / np.where(self.n > 0, self.n, np.nan))
+        return Summary(
+            totals, total, total / np.where(self.n > 0, self.n, np.nan), [np.ones_like(total)]
+        )
 
     def of_ratio(self) -> Summary:
         """Σy / Σx, whose variance by the delta method is that of the mean of (y − ratio · x) / x̄.
@@ -83,7 +89,8 @@ class Moments:
         below = np.where(known, self.total[1], np.nan)
         ratio = self.total[0] / below
         variance = self.residual_squares(ratio) / below**2 * self.n / np.maximum(self.n - 1, 1)
-        return self.of_estimate(ratio, variance, self.absolute[0] / np.abs(below), known)
+        summary = self.of_estimate(ratio, variance, self.absolute[0] / np.abs(below), known)
+        return summary._replace(gradient=[self.n / below, -ratio * self.n / below])
 
     def residual_squares(self, ratio: Floats) -> Floats:
         """Σ(y − ratio · x)² for the two values y and x, where `ratio` is Σy / Σx."""

@@ -15,8 +15,14 @@ from liftwatch.analysis.decision.verdicts import (
     readiness,
     weigh,
 )
-from liftwatch.analysis.design import Design
-from liftwatch.analysis.estimates.posterior import estimate_all
+from liftwatch.analysis.design import Design, Model
+from liftwatch.analysis.estimates.naive import Naive, estimate_naive
+from liftwatch.analysis.estimates.posterior import (
+    Estimates,
+    Posterior,
+    estimate_all,
+    estimate_conjugate,
+)
 from liftwatch.analysis.estimates.sequence import confidence_sequence
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 from liftwatch.analysis.wording.reasons import reasons
@@ -30,25 +36,55 @@ class Tables:
 
 
 def analyse(
-    design: Design, enrolment: Enrolment, totals: Mapping[str, Totals], first_look: int = 1
+    design: Design,
+    enrolment: Enrolment,
+    totals: Mapping[str, Totals],
+    first_look: int = 1,
+    raw: Mapping[str, Totals] | None = None,
 ) -> Tables:
-    """Every row depends on its own look's totals alone. What is undefined is null."""
+    """Every row depends on its own look's totals alone. What is undefined is null.
+
+    `raw` are the totals before adjustment, for the naive and the conjugate estimate.
+    """
     looks = np.arange(first_look, first_look + len(enrolment.units))
     arms, trajectory, shrunk, conjugate = [], [], {}, {}
     for metric, model in design.models.items():
-        estimates = estimate_all(totals[metric], model)
-        sequence = confidence_sequence(totals[metric], model.kind)
-        by_arm = _observed(totals[metric]) | estimates.arm_columns()
-        by_treatment = estimates.trajectory_columns() | sequence.columns()
+        own, observed = totals[metric], (raw or totals)[metric]
+        estimates = estimate_all(observed, model, adjusted=own)
+        unshrunk = _unshrunk(own, observed, model, estimates)
+        by_arm = _observed(observed) | estimates.arm_columns()
+        by_treatment = (
+            estimates.trajectory_columns()
+            | confidence_sequence(own, model.kind).columns()
+            | _adjusted_columns(estimates.naive, *unshrunk)
+        )
         arms.append(_long(metric, looks, design.arms, by_arm))
         trajectory.append(_long(metric, looks, design.arms[1:], by_treatment))
-        shrunk[metric], conjugate[metric] = estimates.shrunk, estimates.conjugate
+        shrunk[metric], conjugate[metric] = estimates.shrunk, unshrunk[1]
     evidence = weigh(design, totals, shrunk, conjugate)
     return Tables(
         looks=_verdict_table(design, enrolment, totals, evidence, looks),
         arms=pl.concat(arms).cast({"n": pl.Int64, "converters": pl.Int64}),
         trajectory=pl.concat(trajectory),
     )
+
+
+def _unshrunk(
+    adjusted: Totals, raw: Totals, model: Model, estimates: Estimates
+) -> tuple[Naive, Posterior]:
+    if np.array_equal(adjusted.m2, raw.m2) and np.array_equal(adjusted.total, raw.total):
+        return estimates.naive, estimates.conjugate
+    return estimate_naive(adjusted, model), estimate_conjugate(adjusted, model, intervals=False)
+
+
+def _adjusted_columns(raw: Naive, adjusted: Naive, posterior: Posterior) -> dict[str, Floats]:
+    before, after = (each.diff_high - each.diff_low for each in (raw, adjusted))
+    return {
+        **{f"adjusted_{name}": getattr(adjusted, name) for name in ("lift", "low", "high", "diff")},
+        "adjusted_prob": posterior.prob,
+        "adjusted_risk": posterior.risk,
+        "variance_left": np.divide(after, before, np.ones_like(after), where=before > 0) ** 2,
+    }
 
 
 def _observed(totals: Totals) -> dict[str, Floats]:

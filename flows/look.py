@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from liftwatch.analysis.breakdown import day_tables, segment_tables
 from liftwatch.analysis.decision.doubts.review import review
 from liftwatch.analysis.decision.outlook import outlook
 from liftwatch.analysis.trajectory import analyse
@@ -10,6 +11,7 @@ from liftwatch.storage.database import Connection, transaction
 from liftwatch.storage.state import differences, experiments, notes
 from liftwatch.storage.state import looks as state
 from liftwatch.storage.state.facts import gather_facts, span_of, with_ending
+from liftwatch.storage.state.parts import read_breakdown, save_breakdown
 
 
 def update_own_file(folder: Path, name: str, rebuild: bool) -> str:
@@ -23,15 +25,19 @@ def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bo
     definition, design = target.definition, target.definition.experiment.design
     counted = state.recount(con, target, rebuild=rebuild)
     first_look = state.first_look_to_analyse(con, target, counted)
+    clock = counted.clock if counted else state.stored_clock(con)
     before = differences.looks_from(con, first_look)
     with transaction(con):
         if counted:
             state.save_totals(con, definition, counted)
         hours, days_to_end = span_of(con, target)
-        looks = with_ending(target, state.looks_from(con, definition, first_look), days_to_end)
-        tables = analyse(design, looks.enrolment, looks.totals, first_look)
+        looks = state.looks_from(con, definition, first_look)
+        looks = with_ending(con, target, looks, days_to_end)
+        tables = analyse(design, looks.enrolment, looks.totals, first_look, looks.raw)
         state.save_analysis(con, definition, tables, first_look)
-        facts = gather_facts(con, target, looks.open_look(), tables, hours)
+        breakdown = read_breakdown(con, definition, clock)
+        save_breakdown(con, segment_tables(design, breakdown), day_tables(design, breakdown))
+        facts = gather_facts(con, target, looks.open_look(), tables, breakdown, hours)
         found = review(facts)
         state.save_doubts(con, found.doubts, found.hold)
         ahead = outlook(
@@ -41,6 +47,6 @@ def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bo
             units_a_day=facts.recent_pace,
             days_to_end=days_to_end,
         )
-        state.save_summary(con, target, counted, ahead)
+        state.save_summary(con, target, clock, ahead)
         notes.save_notes(con, definition, facts, found.notes)
     return differences.describe(before, differences.looks_from(con, first_look))

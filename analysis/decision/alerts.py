@@ -11,7 +11,7 @@ from typing import Any
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.alert_kinds import VERDICT_KINDS
-from liftwatch.analysis.decision.movement import clearly_worse
+from liftwatch.analysis.decision.movement import clearly_worse, harmed_segments
 from liftwatch.analysis.decision.open_look import DECISIONS, ArmRow, OpenLook, Row
 from liftwatch.analysis.decision.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
 from liftwatch.analysis.design import Design
@@ -20,6 +20,7 @@ from liftwatch.analysis.wording import alerts as messages
 MISMATCH_CLEARED_P = 0.01
 MAX_DOUBT = 0.2
 """Harm, or a better arm, must be clear even under a `min_chance` that a coin toss meets."""
+_STILL_HARMED = 0.5
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def _retractions(look: OpenLook, standing: Sequence[Standing]) -> list[Draft]:
 
 def _new_harms(look: OpenLook, standing: Sequence[Standing]) -> Iterator[Draft]:
     design = look.design
-    known = {(_harmed_metric(design, alert), alert.arm) for alert in standing}
+    known = {(_harmed_metric(design, a), a.arm, *a.evidence.get("segment", ())) for a in standing}
     # `keep_control` names the other metrics itself, and speaks for a lone treatment's primary one.
     keeps_control = look.verdict != "inconclusive" and look.verdict_arm == design.arms[0]
     for metric in [*_tolerated_risks(design), *([] if keeps_control else design.watched)]:
@@ -133,6 +134,12 @@ def _new_harms(look: OpenLook, standing: Sequence[Standing]) -> Iterator[Draft]:
             if (metric, row.arm) not in known and _harms(design, row):
                 evidence = _evidence(look, metric=metric)
                 yield Draft("harm", row.arm, messages.harm(look, row), evidence)
+    for arm in [] if keeps_control else design.arms[1:]:
+        for part in harmed_segments(look, arm):
+            metric, segment = part["metric"], [part["segment"], part["value"]]
+            if (metric, arm, *segment) not in known:
+                evidence = _evidence(look, metric=metric, segment=segment)
+                yield Draft("harm", arm, messages.segment_harm(look, part), evidence)
 
 
 def _tolerated_risks(design: Design) -> dict[str, float]:
@@ -172,6 +179,13 @@ def _why_ended(look: OpenLook, alert: Standing) -> str | None:
         return f"{alert.arm} is no longer a treatment of this experiment"
     if alert.kind == "keep_control" and alert.arm not in (None, design.arms[0]):
         return f"{alert.arm} is no longer the control"
+    if segment := alert.evidence.get("segment"):
+        still = harmed_segments(look, str(alert.arm), _STILL_HARMED)
+        if [alert.evidence["metric"], *segment] in [
+            [row["metric"], row["segment"], row["value"]] for row in still
+        ]:
+            return None
+        return f'the units whose {segment[0]} is "{segment[1]}" no longer seem harmed'
     if alert.kind == "harm":
         return _why_harmless(look, _harmed_metric(design, alert), str(alert.arm))
     # Rows that stop arriving take nothing from those that the decision rested on.
@@ -200,11 +214,12 @@ def _why_valid(look: OpenLook, alert: Standing) -> str | None:
 
 def _why_not_held(look: OpenLook, alert: Standing) -> str | None:
     design, arm = look.design, look.leader.arm
-    harmed = [metric for metric in design.watched if ("harm", metric) in _doubts_of(alert)]
+    harmed = [name for name in design.watched if clearly_worse(design, look.row(name, arm), 3)]
+    harmed += [row["metric"] for row in harmed_segments(look, arm, _STILL_HARMED)]
     lingers = (
         "harm" not in design.accepted
         and arm == alert.arm
-        and any(clearly_worse(design, look.row(metric, arm), margin=3) for metric in harmed)
+        and any(("harm", metric) in _doubts_of(alert) for metric in harmed)
     )
     return None if look.holding or lingers else "nothing is in doubt now"
 
@@ -271,6 +286,9 @@ def _evidence(look: OpenLook, **particulars: object) -> dict[str, Any]:
         "rule": _json_safe(asdict(look.design.rule)),
         "guardrails": dict(look.design.guardrails),
         "doubts": [doubt._asdict() for doubt in look.doubts],
+        "segments": [
+            _json_safe(row) for row in look.segments if (row["harmed"] or 0) >= _STILL_HARMED
+        ],
         "arms": [_json_safe(row) for row in look.arms],
         "trajectory": [_json_safe(row) for row in look.trajectory],
         **particulars,

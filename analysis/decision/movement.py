@@ -1,6 +1,6 @@
-"""When a metric that does not decide has clearly moved. No numpy: alerts read this too."""
+"""When a watched metric or a segment has clearly moved. No numpy: alerts read this too."""
 
-from liftwatch.analysis.decision.open_look import ArmRow
+from liftwatch.analysis.decision.open_look import WEEK, ArmRow, OpenLook, Row
 from liftwatch.analysis.design import Design
 
 _LIKELY = 0.05
@@ -16,11 +16,22 @@ def clearly_worse(design: Design, row: ArmRow, margin: float = 1) -> bool:
     """
     level = margin * _FALSE_ALARMS / max(len(design.watched), 2)
     return (
-        row.conjugate_prob <= level
-        and row.conjugate_risk > design.rule.max_risk / margin
-        and (row.shrunk_prob <= margin * _LIKELY or row.conjugate_prob <= level / 100)
+        row.adjusted_prob <= level
+        and row.adjusted_risk > design.rule.max_risk / margin
+        and (row.shrunk_prob <= margin * _LIKELY or row.adjusted_prob <= level / 100)
     )
 
 
 def has_moved(design: Design, row: ArmRow) -> bool:
     return min(row.shrunk_prob, 1 - row.shrunk_prob) <= _LIKELY or clearly_worse(design, row)
+
+
+def harmed_segments(look: OpenLook, arm: str, chance: float = 1 - _LIKELY) -> list[Row]:
+    """On the deciding metrics, the worst first. Weeks are left to the `fading` doubt."""
+    harmed = [
+        row
+        for row in look.segments
+        if row["arm"] == arm and row["metric"] in look.design.deciding and row["segment"] != WEEK
+        if (row["harmed"] or 0) >= chance
+    ]
+    return sorted(harmed, key=lambda row: (-round(row["harmed"], 3), -row["units"], row["value"]))

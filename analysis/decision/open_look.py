@@ -14,6 +14,8 @@ from liftwatch.analysis.design import Design
 Row = Mapping[str, Any]
 
 DECISIONS = ("ship", "keep_control", "tie")
+WEEK = "enrolled_week"
+"""The segment that every experiment with times has."""
 
 
 class Doubt(NamedTuple):
@@ -41,11 +43,14 @@ class ArmRow:
     regret: float
     shrunk_prob: float
     shrunk_risk: float
-    conjugate_prob: float
-    conjugate_risk: float
+    adjusted_prob: float
+    adjusted_risk: float
 
     @classmethod
     def of(cls, columns: Row) -> "ArmRow":
+        if "adjusted_prob" not in columns:  # results that an earlier release published
+            same = {f"adjusted_{name}": columns[f"conjugate_{name}"] for name in ("prob", "risk")}
+            columns = {**columns, **same, "variance_left": 1}
         values: list[Any] = [columns[field.name] for field in fields(cls)[1:]]
         values = [math.nan if value is None else value for value in values]
         return cls(columns, *values)
@@ -53,7 +58,7 @@ class ArmRow:
     @property
     def guardrail_risk(self) -> float:
         """The larger of the two: on thin data the shrunk one is only the prior's."""
-        return max(0, self.shrunk_risk, self.conjugate_risk)
+        return max(0, self.shrunk_risk, self.adjusted_risk)
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class OpenLook:
-    """The look's row of `looks`, with its rows of `arms`, `trajectory` and `doubts`."""
+    """The look's row of `looks`, with its rows of `arms`, `trajectory`, `doubts` and `segments`."""
 
     experiment: str
     design: Design
@@ -102,6 +107,7 @@ class OpenLook:
     as_of: datetime | None = None
     in_several_arms: int = 0
     doubts: Sequence[Doubt] = ()
+    segments: Sequence[Row] = ()
     past_mismatch: str | None = None
     """A sentence. Only alerts are given this and the next."""
     orphan_share: float | None = None

@@ -44,6 +44,9 @@ class Readiness:
     """What the rule asks of the counts and the calendar, before any estimate. Shaped (looks,)."""
 
     srm_p: Floats
+    tested_units: Floats
+    """Shaped (looks, arms), as is the next: those of the phase whose split fits least."""
+    planned_shares: Floats
     several_arms_share: Floats
     mismatch: Flags
     in_several_arms: Flags
@@ -156,7 +159,7 @@ def weigh(
 
 def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Readiness:
     rule, primary = design.rule, totals[design.primary]
-    srm_p = sample_ratio_p(enrolment.units, design.shares)
+    srm_p, tested_units, planned_shares = _least_fitting_split(design, enrolment)
     units = enrolment.units.sum(axis=1)
     share = enrolment.in_several_arms / np.maximum(units, 1)
     elapsed, never = enrolment.elapsed, np.zeros(len(units), bool)
@@ -165,6 +168,8 @@ def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]
     few_units = fewest < max(rule.min_units, 1)
     return Readiness(
         srm_p=srm_p,
+        tested_units=tested_units,
+        planned_shares=planned_shares,
         several_arms_share=share,
         mismatch=srm_p < MISMATCH_P,
         in_several_arms=share > SEVERAL_ARMS_SHARE,
@@ -177,6 +182,17 @@ def readiness(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]
         else (elapsed >= rule.time_limit.total_seconds()) & (units > 0),
         unmeasured=few_units[1:].T,
     )
+
+
+def _least_fitting_split(design: Design, enrolment: Enrolment) -> tuple[Floats, Floats, Floats]:
+    """Each phase is tested apart, and its p is multiplied by their number."""
+    units, shares = enrolment.units[:, None], np.array([design.shares])
+    if enrolment.by_phase is not None:
+        counted = np.all(design.phases, axis=1)
+        units, shares = enrolment.by_phase[:, counted], np.array(design.phases)[counted]
+    p = np.stack(list(map(sample_ratio_p, units.swapaxes(0, 1), shares)), axis=1)
+    worst = p.argmin(1)
+    return np.minimum(len(shares) * p.min(1), 1), units[np.arange(len(p)), worst], shares[worst]
 
 
 def check(design: Design, ready: Readiness, evidence: Evidence) -> Checks:

@@ -40,8 +40,9 @@ def bayes_factor(totals: Totals, model: Model) -> Floats:
     looks, arms = totals.n.shape
     factor = np.empty((looks, arms - 1))
     sd, weights = (np.array(each)[:, None] for each in (GAINS.sd, GAINS.weights))
-    for linked in model.kind.link(_at_least_pooled(totals)):
-        z, precision = _contrast(linked.arms)
+    is_bounded = model.kind.ceiling < np.inf
+    for linked in model.kind.link(totals if is_bounded else _at_least_pooled(totals)):
+        z, precision = contrast(linked.arms)
         r = sd**2 * precision / (1 + sd**2 * precision)
         exponent = r * z**2 / 2 + log_ndtr(direction(model) * z * np.sqrt(r))
         by_scale = np.exp(np.minimum(exponent, _MOST_EXPONENT)) / np.sqrt(1 + sd**2 * precision)
@@ -55,7 +56,7 @@ def _at_least_pooled(totals: Totals) -> Totals:
     return replace(totals, m2=np.maximum(totals.m2, totals.n * squares / np.maximum(units, 1)))
 
 
-def _contrast(arms: Likelihood) -> tuple[Floats, Floats]:
+def contrast(arms: Likelihood) -> tuple[Floats, Floats]:
     """z and 1/se² of each treatment's θ less the control's, shaped (treatments, 1, looks)."""
     control, others = arms.map(lambda each: each[:1]), arms.map(lambda each: each[1:])
     pooled = arms.of(control.x + others.x, control.n + others.n).peak

@@ -29,7 +29,7 @@ def estimate_naive(totals: Totals, model: Model) -> Naive:
     """The lift's interval is the delta method's. Data with no spread has no interval or test."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         mean = totals.total / totals.n
-        free = model.kind.degrees_of_freedom(totals)
+        free = model.kind.degrees_of_freedom(totals.n)
         m2 = np.where(totals.m2 > 1e-26 * totals.total * mean, totals.m2, 0)  # less is rounding
         variance = np.where(free > 0, m2 / free / totals.n, np.nan)
         diff = mean[:, 1:] - mean[:, :1]

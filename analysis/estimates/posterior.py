@@ -65,11 +65,11 @@ class Estimates:
         }
 
 
-def estimate_all(totals: Totals, model: Model) -> Estimates:
+def estimate_all(totals: Totals, model: Model, adjusted: Totals | None = None) -> Estimates:
     return Estimates(
         estimate_naive(totals, model),
         estimate_conjugate(totals, model),
-        estimate_shrunk(totals, model),
+        estimate_shrunk(adjusted or totals, model),
     )
 
 

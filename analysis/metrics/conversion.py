@@ -51,8 +51,8 @@ class Conversion(Metric):
         return links.logit(totals, *beta)
 
     @classmethod
-    def degrees_of_freedom(cls, totals: "Totals") -> "Floats":
-        return totals.n
+    def degrees_of_freedom(cls, units: "Floats") -> "Floats":
+        return units
 
     @classmethod
     def informative_units(cls, totals: "Totals") -> "Floats":
@@ -60,7 +60,8 @@ class Conversion(Metric):
 
     @classmethod
     def made_possible(cls, totals: "Totals") -> "Totals":
-        return totals.from_counts(totals.n, totals.total.clip(0, totals.n))
+        total = totals.total.clip(0, totals.n)
+        return type(totals)(totals.n, total, total, totals.m2, total)
 
     @classmethod
     def with_effects(cls, mean: float, effects: "Floats") -> "Floats":

@@ -155,8 +155,8 @@ class Metric(Table):
         return links.identity(totals) if cls.is_signed else links.log_where_positive(totals)
 
     @classmethod
-    def degrees_of_freedom(cls, totals: "Totals") -> "Floats":
-        return totals.n - 1
+    def degrees_of_freedom(cls, units: "Floats") -> "Floats":
+        return units - 1
 
     @classmethod
     def informative_units(cls, totals: "Totals") -> "Floats":

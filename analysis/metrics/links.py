@@ -26,8 +26,11 @@ class Linked:
 
 
 def logit(totals: Totals, a: float, b: float) -> list[Linked]:
-    """Binomial. The conjugate prior is Beta(a, b)."""
-    x, n, ones = _by_arm(totals.converters), _by_arm(totals.n), np.ones(len(totals.n))
+    """Binomial, with as many units as would give the variance, and the prior Beta(a, b)."""
+    binomial = totals.total * (totals.n - totals.total) / np.maximum(totals.n, 1)
+    worth = _ratio(binomial, totals.m2, otherwise=1)
+    worth = np.where(np.abs(worth - 1) < 1e-9, 1, worth)  # raw counts stay whole
+    x, n, ones = _by_arm(worth * totals.total), _by_arm(worth * totals.n), np.ones(len(totals.n))
     arms, conjugate = Binomial.of(x, n), Binomial.of(x + a, n + a + b)
     return [Linked(ones > 0, arms, conjugate, ones, 0 * ones)] if len(ones) else []
 

@@ -50,7 +50,7 @@ class PastExperiment:
             design.models[design.primary].kind,
             primary[-1],
             enrolment.units[-1],
-            design.shares,
+            None if design.phases else design.shares,
             enrolment.in_several_arms[-1],
         )
 

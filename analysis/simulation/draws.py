@@ -31,6 +31,8 @@ class Baseline:
     rate: float
     variation: float = 0.0
     """Standard deviation over mean. The mean itself changes no relative result, so it is 1."""
+    variance_left: float = 1.0
+    """Under 1 where the metric varies less than its rate alone would make it, as once adjusted."""
 
     @classmethod
     def of_control(cls, totals: Totals, kind: Kind) -> "Baseline | None":
@@ -46,6 +48,9 @@ class Baseline:
             return None
         squares = control.m2 + control.total**2 / control.n
         spread = float(squares * control.converters / control.total**2 - 1)
+        if spread < -1e-9 or kind.ceiling < math.inf:
+            left = control.m2 * control.n / control.total**2 * rate / (1 - rate)
+            return cls(rate, 0.0, min(round(float(left), 9), 1))
         return cls(rate, math.sqrt(spread) if spread > 1e-9 else 0.0)
 
     def values(self) -> tuple[Floats, Floats]:
@@ -147,7 +152,10 @@ def draw_looks(
         n = units.reshape(-1, arms)
         pace = setting.units_a_day
         elapsed = None if pace is None else n.sum(axis=1) * SECONDS_A_DAY / pace
-        totals = {metric: _totals(n, *each.reshape(3, -1, arms)) for metric, each in sums.items()}
+        totals = {
+            metric: _totals(n, *each.reshape(3, -1, arms), setting.baselines[metric].variance_left)
+            for metric, each in sums.items()
+        }
         yield Block(Enrolment(n, np.zeros(len(n)), elapsed), totals, looks)
 
 
@@ -158,9 +166,13 @@ def _draw_sums(
     converters = random.binomial(units, np.minimum(mean, 1))
     values, chances = baseline.values()
     counts, scale = random.multinomial(converters, chances), np.maximum(mean, 1)
-    return np.stack([converters, counts @ values * scale, counts @ values**2 * scale**2])
+    sums = np.stack([converters, counts @ values * scale, counts @ values**2 * scale**2])
+    if baseline.variance_left < 1:
+        expected = units * mean
+        sums[1] = expected + (sums[1] - expected) * math.sqrt(baseline.variance_left)
+    return sums
 
 
-def _totals(n: Floats, converters: Floats, total: Floats, squares: Floats) -> Totals:
-    m2 = np.maximum(squares - total**2 / np.maximum(n, 1), 0)
+def _totals(n: Floats, converters: Floats, total: Floats, squares: Floats, left: float) -> Totals:
+    m2 = left * np.maximum(squares - total**2 / np.maximum(n, 1), 0)
     return Totals(n=n, converters=converters, total=total, m2=m2, absolute=total)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.alert_kinds import ALERT_KINDS
 from liftwatch.analysis.decision.movement import has_moved
-from liftwatch.analysis.decision.open_look import ArmRow, Doubt, OpenLook
+from liftwatch.analysis.decision.open_look import ArmRow, Doubt, OpenLook, Row
 from liftwatch.analysis.design import Design
 
 STALE_REMEDY = (
@@ -54,6 +54,27 @@ def harm(look: OpenLook, row: ArmRow) -> str:
         f"{design.arms[0]} on {row.metric}."
     )
     return _message(look, headline, _estimate(look, row), f"{loss}.", look.past_mismatch)
+
+
+def segment_harm(look: OpenLook, segment: Row) -> str:
+    whole = look.row(segment["metric"], segment["arm"])
+    return _message(
+        look,
+        f"{harmed_segment(look, segment)} Check how {segment['arm']} works for them.",
+        f"All units together: {_estimate(look, whole)}",
+        told=[d for d in look.doubts if (d.doubt, d.metric) == ("harm", segment["metric"])],
+    )
+
+
+def harmed_segment(look: OpenLook, segment: Row) -> str:
+    lift = wording.with_interval(
+        *(segment[f"shrunk_{name}"] for name in ("lift", "low", "high")), wording.lift
+    )
+    return (
+        f"In one segment only, the {wording.percent(segment['units'] / look.units)} of units whose "
+        f'{segment["segment"]} is "{segment["value"]}", {segment["arm"]} is clearly worse on '
+        f"{segment['metric']}: {lift}."
+    )
 
 
 def retraction(look: OpenLook, id: str, kind: str, arm: str | None, why: str) -> str:

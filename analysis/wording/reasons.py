@@ -98,17 +98,18 @@ class _Looks:
 
 
 def _invalid(looks: _Looks) -> pl.Expr:
-    ready, shares = looks.ready, np.asarray(looks.design.shares)
-    units = looks.enrolment.units[looks.rows]
+    ready = looks.ready
+    units, shares = ready.tested_units, ready.planned_shares
     seen = units / np.maximum(units.sum(axis=1, keepdims=True), 1)
     short = ((seen - shares) / np.sqrt(shares)).argmin(axis=1)
     mismatch = say(
-        "The split is off by more than chance explains: {} has {} of the units, where {} was "
-        "planned. Check assignment and logging. Change `split` only if it misstates what was "
-        "planned from the first day.",
+        "The split is off by more than chance explains: {} has {} of the units{}, where {} was "
+        "planned. Check assignment and logging. Change {} only if it misstates what was planned.",
         looks.arm(short),
         percents(seen[np.arange(len(short)), short]),
-        percents(shares[short]),
+        " of one phase" if looks.design.phases else "",
+        percents(shares[np.arange(len(short)), short]),
+        "`phases`" if looks.design.phases else "`split`",
     )
     several = say(
         "{} of the units were seen in several arms, over the {} allowed. Check that a unit "

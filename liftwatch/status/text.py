@@ -92,14 +92,15 @@ def _line(label: str, text: str, colour: str | None = None) -> str:
 
 def _metric(overview: Overview, metric: str) -> str:
     title = f"{style(plain(metric), bold=True)} ({words.role(overview, metric)})"
-    tables = f"{_arms(overview.look, metric)}\n\n{_effects(overview.look, metric)}"
+    mean_name = overview.definition.experiment.metrics[metric].mean_name
+    tables = f"{_arms(overview.look, metric, mean_name)}\n\n{_effects(overview.look, metric)}"
     return f"{title}\n{indent(tables, '  ')}"
 
 
-def _arms(look: OpenLook, metric: str) -> str:
+def _arms(look: OpenLook, metric: str, mean_name: str) -> str:
     control, *treatments = look.rows(metric)
     kind = look.design.models[metric].kind
-    header = ["arm", "units", kind.mean_name, "chance to win", "risk", "chance to be best"]
+    header = ["arm", "units", mean_name, "chance to win", "risk", "chance to be best"]
     rows = [
         [
             row.arm,

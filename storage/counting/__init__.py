@@ -6,6 +6,8 @@
     looks.py     units          → looks
     levels.py    values, looks  → percentile caps
     sums.py      values, looks  → sums and cross-products → moments
+    covariates.py               → their sums, for variance reduction
+    parts.py                    → sums by segment and by day
 
 Each step takes relations and returns one. `count.py` chains them, and reads from top to bottom.
 A *place* is a position in the order of enrolment: microseconds since 1970 or, where exposures have

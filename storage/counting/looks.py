@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.totals import Floats
-from liftwatch.storage.counting.clock import FAR, MICROSECOND, Clock, as_microseconds, as_time
+from liftwatch.storage.counting.clock import FAR, HOUR, MICROSECOND, Clock, as_microseconds, as_time
 from liftwatch.storage.counting.relations import (
     Integers,
     Relation,
@@ -36,7 +36,8 @@ class Base:
     """Units that enrolled before `place`."""
     since: datetime | None = None
     """When the first unit enrolled."""
-    enrolled: Sequence[int] | int = 0
+    by_phase: Sequence[int] | None = None
+    """Its units by stratum and arm."""
     in_several_arms: int = 0
 
 
@@ -61,7 +62,10 @@ class Looks(NamedTuple):
     enrolment: Relation
     """As the stored table of that name."""
     entering: Relation
-    """The `n` units that each `look` adds to a `metric`, by `arm` and `stratum`."""
+    """The `n` units that each `look` adds to a `metric`, by `arm` and `stratum`.
+
+    Without a window, also their sums of `days` from the first hour, and of `squared_days`.
+    """
     added: Integers
     """The same for all arms and strata, shaped (metrics, looks)."""
     elapsed: Floats
@@ -127,6 +131,11 @@ def cut_looks(
         return np.diff(np.array(counts, np.int64).T, axis=0).reshape(-1, units.strata, arms)
 
     enrolling = added(np.append(ends, len(places)))
+    by_cell, days = enrolling.reshape(-1, cells), np.zeros((2, len(enrolling), cells))
+    for each in range(cells if clock.first_hour is not None else 0):
+        own = places[ends[0] :][cell_at[ends[0] :] == each]
+        days[:, :, each] = _sums_of_days(own, clock.first_hour or 0, by_cell[:, each])
+    so_far = np.add(base.by_phase or 0, by_cell.cumsum(0))
     entering = np.stack([enrolling] * len(experiment.metrics))
     for number, name in enumerate(experiment.metrics):
         if wait := experiment.wait_of(name) // MICROSECOND:
@@ -134,6 +143,7 @@ def cut_looks(
             entering[number] = added(np.searchsorted(places, closed, side="right"))
     metrics, look, stratum, arm = np.indices(entering.shape).reshape(4, -1)
     grid = {"metric": metrics, "look": base.look + 1 + look, "stratum": stratum, "arm": arm}
+    grid["days"], grid["squared_days"] = np.tile(days.reshape(2, -1), len(entering))
 
     since = base.since
     if since is None and clock.first_hour is not None:
@@ -146,7 +156,8 @@ def cut_looks(
         .then(closed_at)
         .otherwise(pl.lit(as_time(clock.now), pl.Datetime("us"))),
         since=pl.lit(since, pl.Datetime("us")),
-        enrolled=np.add(base.enrolled, enrolling.sum(1).cumsum(0)),
+        enrolled=so_far.reshape(enrolling.shape).sum(1),
+        by_phase=so_far,
         in_several_arms=base.in_several_arms + _crossed(con, units, cuts, looks["look"]).cumsum(),
     )
     return Looks(
@@ -182,6 +193,15 @@ def _break_ties(
         from ({named})
     """
     return Cuts(places, table(con, "tied", tied))
+
+
+def _sums_of_days(places: Integers, origin: int, counts: Integers) -> Floats:
+    """Of the days from `origin`, and of their squares, for each run of `counts` places."""
+    days, some = np.subtract(places, origin, out=places) / (24 * HOUR), counts > 0
+    sums, starts = np.zeros((2, len(counts))), (counts.cumsum() - counts)[some]
+    sums[0, some] = np.add.reduceat(days, starts)
+    sums[1, some] = np.add.reduceat(np.square(days, out=days), starts)
+    return sums
 
 
 def _at_any(places: Integers, wanted: Integers) -> NDArray[np.bool_]:

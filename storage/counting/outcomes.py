@@ -82,8 +82,8 @@ def _follow_steps(con: Connection, experiment: Experiment, outcomes: Relation) -
 def unit_values(definition: Definition, outcomes: Outcomes, clock: Clock | None = None) -> Relation:
     """Each `amount` that adds to a `value` of a `metric`, from the place `known_at` on.
 
-    Its `size` is that of the outcome itself. With a `clock`, it leaves out the units whose window
-    has not closed.
+    `size` and `happened` are the outcome's own. With a `clock`, it leaves out the units whose
+    window has not closed.
     """
     experiment = definition.experiment
     names = list(experiment.metrics)
@@ -104,8 +104,9 @@ def unit_values(definition: Definition, outcomes: Outcomes, clock: Clock | None 
         for term in value.terms
     ]
     return f"""(
-        select terms.metric, value, key, unit_hash, unit, arm, stratum,
+        select terms.metric, value, key, unit_hash, unit, arm, stratum, place,
             greatest(known, place + wait) as known_at, outcomes.amount as size,
+            known as happened,
             case when adds_one then sign when sign > 0 then size else -size end as amount
         from {outcomes.matched} as outcomes
         join (values {", ".join(map(str, terms))})

@@ -10,7 +10,7 @@ from liftwatch.storage.counting.events import Rows, row_text
 from liftwatch.storage.counting.looks import check_number_of_looks
 from liftwatch.storage.counting.relations import Relation, table
 from liftwatch.storage.counting.tally import summed
-from liftwatch.storage.counting.units import arm_index, outside_span
+from liftwatch.storage.counting.units import arm_index, outside_span, phase_at
 from liftwatch.storage.database import Connection, literal, rows, scalar
 from liftwatch.storage.events.columns import (
     column_key,
@@ -24,6 +24,7 @@ from liftwatch.storage.settings.definition import Definition
 
 _OF_A_VALUE = ("total", "squares", "converters")
 _SUMS = ("n", *_OF_A_VALUE, *(f"below_{sum}" for sum in _OF_A_VALUE), "products")
+_STEP = "{0} - lag({0}, 1, 0) over by_arm as {0}"
 
 
 def count_periods(
@@ -55,16 +56,26 @@ def count_periods(
     running = table(con, "running", _running(definition, periods, looks))
     _refuse_impossible(con, definition, running)
     units = f"(select look, closed, as_of, arm, max(n) as n from {running} group by all)"
+    in_phases = _in_phases(definition, running)
     enrolment = f"""(
         select look, closed, as_of, min(as_of) over () as since, list(n order by arm) as enrolled,
-            0 as in_several_arms
-        from {units} group by look, closed, as_of
+            0 as in_several_arms, any_value(by_phase) as by_phase
+        from {units} join (
+            select look, list(n order by stratum, arm) as by_phase
+            from (select look, stratum, arm, max(n) as n from {in_phases} group by all)
+            group by look
+        ) using (look)
+        group by look, closed, as_of
     )"""
-    pair = f"(from {running} where is_pair)"
+    sums = f"""(
+        select *, null::integer as stratum from {running}
+        union all by name from {in_phases} where {len(experiment.phases) > 1}
+    )"""
+    pair = f"(from {sums} where is_pair)"
     moments = f"""(
-        {_moments(running, 0, "")} union all by name {_moments(pair, 1, "below_")}
+        {_moments(sums, 0, "")} union all by name {_moments(pair, 1, "below_")}
         union all by name
-        select metric, 0 as i, 1 as j, arm, look, n,
+        select metric, 0 as i, 1 as j, arm, look, stratum, n,
             products - total * below_total / greatest(n, 1) as product
         from {pair}
     )"""
@@ -72,10 +83,23 @@ def count_periods(
     return enrolment, moments, table(con, "new_tally", f"from {tally}")
 
 
+def _in_phases(definition: Definition, running: Relation) -> Relation:
+    """The running sums of each `stratum`: what its periods added."""
+    is_own = f"{phase_at(definition, 'epoch_us(as_of)')} = stratum"
+    return f"""(
+        select * replace ({_each(f"sum(if({is_own}, {{0}}, 0)) over so_far as {{0}}")})
+        from (
+            select * replace ({_each(_STEP)}) from {running}
+            window by_arm as (partition by metric, arm order by look)
+        ), range({len(definition.experiment.phases) or 1}) as strata(stratum)
+        window so_far as (partition by metric, arm, stratum order by look)
+    )"""
+
+
 def _moments(running: Relation, index: int, prefix: str) -> str:
     total, squares = f"{prefix}total", f"{prefix}squares"
     return f"""
-        select metric, {index} as i, {index} as j, arm, look, n, {total} as total,
+        select metric, {index} as i, {index} as j, arm, look, stratum, n, {total} as total,
             if(has_{prefix}converters, {prefix}converters, null) as converters,
             greatest({squares} - {total} * {total} / greatest(n, 1), 0) as product,
             -- Totals do not give the absolute values. With a negative arm, their bound stands in.
@@ -211,7 +235,7 @@ def _tally(
     return summed(
         f"""(
         with steps as (
-            select * replace ({_each("{0} - lag({0}, 1, 0) over by_arm as {0}")}), {hour} as hour
+            select * replace ({_each(_STEP)}), {hour} as hour
             from {running} where closed window by_arm as (partition by metric, arm order by look)
         ),
         gains as (select *, if(has_converters, converters, abs(sign(total))) as gained from steps),

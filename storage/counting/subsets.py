@@ -6,7 +6,7 @@ Units are given by a relation of their `key` values.
 from collections.abc import Mapping
 from dataclasses import replace
 
-from liftwatch.storage.counting.clock import MICROSECOND
+from liftwatch.storage.counting.clock import MICROSECOND, Clock
 from liftwatch.storage.counting.events import Rows, place_of
 from liftwatch.storage.counting.looks import Base
 from liftwatch.storage.counting.relations import Relation, table
@@ -41,9 +41,9 @@ def touched_units(
 
 
 def active_units(
-    con: Connection, definition: Definition, sources: Mapping[str, Rows], base: Base
+    con: Connection, definition: Definition, sources: Mapping[str, Rows], base: Base, clock: Clock
 ) -> Relation:
-    """The units that enrol, act, see a second arm or complete a window from `base` on."""
+    """The units that enrol, act or see a second arm from `base` on, or had a window open then."""
     experiment, exposures = definition.experiment, definition.exposures
     longest = experiment.wait_of() // MICROSECOND
     _, end = definition.span
@@ -57,7 +57,12 @@ def active_units(
             until = f"time <= {literal(end)}::timestamp + to_microseconds({lag})"
         return f"select key from {sources[source].table} where {since} and {until} and {where}"
 
-    keys = [recent(experiment.source, matches(experiment.where), longest, 0)]
+    behind = base.place - min(
+        base.place, *(clock.closes_until(definition, m) for m in experiment.metrics)
+    )
+    keys = [
+        recent(experiment.source, matches(experiment.where), longest + min(behind, base.place), 0)
+    ]
     for metric in experiment.metrics.values():
         source = experiment.source_of(metric)
         if metric.has_rows and exposures.time and definition.sources[source].time:

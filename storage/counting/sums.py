@@ -43,7 +43,7 @@ class Sums(NamedTuple):
     levels: Relation
     """See `levels.py`."""
     bins: Relation
-    """What each `look` adds to the histogram of a `metric`, by `arm` and `bin`."""
+    """What each `look` adds to the histogram of a `metric`, by `arm`, `stratum` and `bin`."""
 
 
 def add_up(
@@ -54,13 +54,17 @@ def add_up(
     looks: Looks,
     base_look: int = 0,
     before: Sums | None = None,
-) -> Sums:
-    """`amounts` are the unit values. `before` holds the base look, and the largest other units."""
+) -> tuple[Sums, Relation]:
+    """`amounts` are the unit values. `before` holds the base look, and the largest other units.
+
+    Also gives the changes of each unit's values, as `_changes` describes them.
+    """
     width, names = max(map(len, values.values())), ", ".join(map(literal, values))
     dated = table(
         con,
         "dated",
-        f"select * exclude (known_at) from {looks.cuts.with_look(amounts, 'known_at')}",
+        f"""select columns(lambda c: c not in ('known_at', 'happened'))
+        from {looks.cuts.with_look(amounts, "known_at")}""",
     )
     levels = before.levels if before else take_levels(con, values, arms, looks, dated)
     changes = _changes(con, values, dated, levels)
@@ -101,6 +105,7 @@ def add_up(
                 select {_CELL}, look, {_each("sum(if(sign > 0, {term}, -({term}))) as {sum}")}
                 from moved group by all
                 union all by name
+                select * exclude (days, squared_days)
                 from {looks.entering} join pairs using (metric)
             )
             {so_far}
@@ -124,7 +129,7 @@ def add_up(
     )"""
     # The smallest size, 1e-15, is some 7,000 bins below 1.
     bins = f"""(
-        select [{names}][metric + 1] as metric, look, arm,
+        select [{names}][metric + 1] as metric, look, arm, stratum,
             if(x = 0, 0, sign(x) * (10000 + floor(log({BIN_RATIO}, abs(x)))))::integer as bin,
             count(*) as rows, min(x) as lowest, max(x) as highest
         from (select *, size::double as x from {dated})
@@ -132,21 +137,23 @@ def add_up(
             and metric in {[number for number, own in numbered if own[0].up_to_quantile]}::integer[]
         group by all
     )"""
-    return Sums(
-        table(con, "new_sums", exact), table(con, "new_largest", f"from {largest}"), levels, bins
-    )
+    exact, largest = table(con, "new_sums", exact), table(con, "new_largest", f"from {largest}")
+    return Sums(exact, largest, levels, bins), changes
 
 
-def moments_of(exact: Relation) -> Relation:
-    """Over all strata: `n`, value i's `converters`, `total` and `absolute`, and the `product`.
+def moments_of(exact: Relation, strata: int = 1) -> Relation:
+    """`n`, value i's `converters`, `total` and `absolute`, and the `product`.
 
     That is the sum of (a − ā)(b − b̄) for values i and j. Centring first on integers near the means
-    is exact, and leaves little to cancel.
+    is exact, and leaves little to cancel. The `stratum` is NULL for all together.
     """
     return f"""(
         with pooled as (
-            select metric, i, j, arm, look, sum(n) as n, {_each("sum({sum}) as {sum}")}
+            select metric, i, j, arm, look, null::integer as stratum, sum(n) as n,
+                {_each("sum({sum}) as {sum}")}
             from {exact} group by all
+            union all by name
+            from {exact} where {strata > 1}
         ),
         centred as (
             select *, wholes_i // greatest(n, 1) as a, wholes_j // greatest(n, 1) as b,
@@ -159,7 +166,7 @@ def moments_of(exact: Relation) -> Relation:
                     as product
             from pooled
         )
-        select metric, i, j, arm, look, n, converters,
+        select metric, i, j, arm, look, stratum, n, converters,
             total::varchar::double as total, absolute::varchar::double as absolute,
             if(i < j or product > 1e-14 * around_integers, product, 0) as product
         from centred
@@ -181,10 +188,13 @@ def _changes(con: Connection, values: Values, dated: Relation, levels: Relation)
     def each(template: str) -> str:
         return ", ".join(template.format(n=n) for n in indices)
 
-    unit, cell = "hash(metric, start, unit_hash)", "metric, start, until, key, arm, stratum, look"
+    unit, cell = (
+        "hash(metric, start, unit_hash)",
+        "metric, start, until, key, unit_hash, unit, place, arm, stratum, look",
+    )
     in_stretches = f"""(
         select metric, start, until, key, arm, stratum, greatest(look, start) as look,
-            unit_hash, unit,
+            unit_hash, unit, place,
             {each("if(value = {n} and is_counted, amount, 0) as amount_{n}")},
             {each("if(is_threshold, null, level_{n}) as most_{n}")}
         from (
@@ -210,11 +220,11 @@ def _changes(con: Connection, values: Values, dated: Relation, levels: Relation)
         "changes",
         f"""
         with steps as (
-            select {cell}, unit, {each("sum(amount_{n}) as amount_{n}, max(most_{n}) as most_{n}")}
+            select {cell}, {each("sum(amount_{n}) as amount_{n}, max(most_{n}) as most_{n}")}
             from {in_stretches} semi join {shared} on {unit} = hash group by all
         ),
         running as (
-            select {cell}, unit, {each("least(sum(amount_{n}) over so_far, most_{n}) as after_{n}")}
+            select {cell}, {each("least(sum(amount_{n}) over so_far, most_{n}) as after_{n}")}
             from steps
             window so_far as (
                 partition by metric, start, unit order by look rows unbounded preceding

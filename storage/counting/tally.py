@@ -1,8 +1,9 @@
 """Counts beside the sums: what became of every row, and what the clock and the doubts need.
 
-A tally has `fact`, `metric`, `source`, `label`, `arm`, `hour`, `rows` and `units`. The facts are
-those of `doubts/facts.py`, and "reason:" followed by each reason in `health`. All are sums over
-units, so an update takes out the units that it touches and adds them again.
+A tally has `fact`, `metric`, `source`, `label`, `arm`, `stratum`, `hour`, `rows` and `units`. The
+facts are those of `doubts/facts.py`, "reason:" followed by each reason in `health`, and "segment:"
+followed by each segment's number. All are sums over units, so an update takes out the units that it
+touches and adds them again.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,8 @@ from liftwatch.storage.events.columns import column_key, text_column
 from liftwatch.storage.settings.definition import Definition
 
 EMPTY = """select null::varchar as fact, null::varchar as metric, null::varchar as source,
-    null::varchar as label, null::tinyint as arm, null::integer as hour, 0 as rows, 0 as units"""
+    null::varchar as label, null::tinyint as arm, null::smallint as stratum,
+    null::integer as hour, 0 as rows, 0 as units"""
 
 _CURRENCY = r"[a-z]{0,2}\p{Sc}|[a-z]{3}|kr|zł|kč"
 _CURRENCY_COLUMNS = ("currency", "currency_code")
@@ -34,7 +36,7 @@ def summed(*tallies: Relation, less: Relation | None = None) -> Relation:
     parts = [EMPTY, *(f"from {tally}" for tally in tallies)]
     parts += [f"select * replace (-rows as rows, -units as units) from {less}"] if less else []
     return f"""(
-        select fact, metric, source, label, arm, hour,
+        select fact, metric, source, label, arm, stratum, hour,
             coalesce(sum(rows), 0)::bigint as rows, coalesce(sum(units), 0)::bigint as units
         from ({" union all by name ".join(parts)})
         group by all having sum(rows) <> 0 or sum(units) <> 0
@@ -67,6 +69,14 @@ def tally_of(
 
 def _of_exposures(definition: Definition, events: Relation, units: Units) -> Relation:
     hour = hour_of("place") if definition.exposures.time else "null::integer"
+    segments = (
+        f"""
+        union all by name
+        select 'segment:{n}' as fact, segment_{n} as label, arm, stratum, count(*) as units
+        from {units.enrolled} group by all
+        """
+        for n in range(len(definition.experiment.segments))
+    )
     # If it holds outcomes too, its hours are counted with those.
     counts_hours = not metrics_of(definition, definition.experiment.source)
     return f"""(
@@ -76,7 +86,7 @@ def _of_exposures(definition: Definition, events: Relation, units: Units) -> Rel
             from {exposures_among(events, definition)} group by all
         ),
         units as (
-            select arm, {hour} as hour, {_id_outline(definition)}, count(*) as n
+            select arm, stratum, {hour} as hour, {_id_outline(definition)}, count(*) as n
             from {units.enrolled} group by all
         )
         select {literal(definition.experiment.source)} as source, * from (
@@ -91,10 +101,11 @@ def _of_exposures(definition: Definition, events: Relation, units: Units) -> Rel
             union all by name
             select unnest([{{fact: 'reason:counted', rows: n}},
                 {{fact: 'reason:repeat_exposure', rows: -n}},
-                {{fact: 'enrolled', arm: arm, hour: hour, rows: n, units: n}},
+                {{fact: 'enrolled', arm: arm, stratum: stratum, hour: hour, rows: n, units: n}},
                 {{fact: 'id_kind', arm: arm, label: {_ID_KIND}, units: n}}
             ], recursive := true)
             from units
+            {"".join(segments)}
         )
     )"""
 

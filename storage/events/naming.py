@@ -65,10 +65,11 @@ def _check(rules: Rules, batch: Batch, columns: set[str]) -> None:
 def _keys_naming(folder: Path, rules: Rules, column: str) -> Iterator[Key]:
     yield from (("sources", rules.name, k) for k, name in rules.required.items() if name == column)
     for name, experiment in sound_part(read_document(folder)).experiments.items():
-        if experiment.source == rules.name and column in map(column_key, experiment.where):
-            yield "experiments", name, "where"
+        for key in ("where", "segments", "covariates") if experiment.source == rules.name else ():
+            if column in map(column_key, getattr(experiment, key)):
+                yield "experiments", name, key
         for metric_name, metric in experiment.metrics.items():
             if experiment.source_of(metric) == rules.name:
-                named = [*metric.number_columns.items(), *(("where", c) for c in metric.where)]
-                for key in (key for key, each in named if column_key(each) == column):
-                    yield "experiments", name, "metrics", metric_name, key
+                named = metric.number_columns | {f"where.{each}": each for each in metric.where}
+                for key in (key for key, each in named.items() if column_key(each) == column):
+                    yield "experiments", name, "metrics", metric_name, key.partition(".")[0]

@@ -84,7 +84,10 @@ class Rules:
 
     @cached_property
     def named(self) -> list[str]:
-        return list(dict.fromkeys([*self.required.values(), *self.where_columns, *self.numbers]))
+        own = [e for e in self.experiments if e.source == self.name]
+        segments = sorted(column_key(column) for e in own for column in e.segments)
+        named = [*self.required.values(), *self.where_columns, *self.numbers, *segments]
+        return list(dict.fromkeys(named))
 
     @property
     def wanted(self) -> str:

@@ -2,14 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from liftwatch.analysis.errors import nearest
-from liftwatch.analysis.keys import Key, Mistake
+from liftwatch.analysis.keys import Key, Mistake, Where
 from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, Row, log_of, open_store, rows, run, scalar
 from liftwatch.storage.events.columns import events_table, matches, text_column
@@ -146,16 +146,16 @@ def _finer_unit(
         )
 
 
-def _unseen_values(
-    con: Connection, source: str, where: Mapping[str, list[str]], key: Key
-) -> Iterator[Mistake]:
-    for column, values in where.items():
-        test = matches({column: values})
-        if not scalar(
-            con, f"select exists (from {events_table(source)} where {_PRESENT} and {test})"
-        ):
-            labels = _labels(con, source, column, "true")
-            yield key, f'no row has {column} = "{values[0]}". {nearest(values[0], labels)}'
+def _unseen_values(con: Connection, source: str, where: Where, key: Key) -> Iterator[Mistake]:
+    for column, test in where.items():
+        rows = f"from {events_table(source)} where {_PRESENT} and {matches({column: test})}"
+        if scalar(con, f"select exists ({rows})"):
+            continue
+        if test.among:
+            value, labels = test.among[0], _labels(con, source, column, "true")
+            yield key, f'no row has {column} = "{value}". {nearest(value, labels)}'
+        else:
+            yield key, f"no row passes the test of {column}."
 
 
 def _labels(con: Connection, source: str, column: str, where: str) -> dict[str, int]:

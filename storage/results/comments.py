@@ -3,6 +3,7 @@
 _ESTIMATES = {
     "naive": "Observed means",
     "conjugate": "Posterior with independent arms",
+    "adjusted": "After variance reduction and phases, with no prior on the effect",
     "shrunk": "Posterior with a prior on the effect, which decides",
     "sequence": "Confidence sequence, valid at all looks at once",
 }
@@ -20,6 +21,7 @@ _QUANTITIES = {
 }
 
 COMMENTS = {
+    **{quantity: f"Observed means: {meaning}." for quantity, meaning in _QUANTITIES.items()},
     **{
         f"{estimate}_{quantity}": f"{method}: {meaning}."
         for estimate, method in _ESTIMATES.items()
@@ -27,6 +29,7 @@ COMMENTS = {
     },
     "prob_best": f"{_ESTIMATES['shrunk']}: {_QUANTITIES['prob_best']}.",
     "regret": f"{_ESTIMATES['shrunk']}: {_QUANTITIES['regret']}.",
+    "variance_left": "The adjusted difference's variance, as a share of the naive one's.",
     "p_value": 'One-sided unpooled z-test of "this arm is better". Not valid under peeking.',
     "experiment": "Its name in the project file; EXPERIMENT@NAME for a what-if.",
     "metric": "Its name in the project file.",

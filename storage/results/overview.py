@@ -31,10 +31,13 @@ _QUERIES = {
         order by metric nulls first, rows desc nulls last, reason, detail
     """,
     "doubts": "from doubts",
+    "segments": "from segments",
+    "since_exposure": "from since_exposure",
     "alerts": """
         select * exclude (evidence), (evidence ->> 'units')::bigint as units,
             (evidence ->> 'as_of')::timestamptz::timestamp as as_of,
-            evidence ->> 'metric' as metric, evidence ->> 'source' as source
+            evidence ->> 'metric' as metric, evidence ->> 'source' as source,
+            (evidence -> 'segment')::varchar[] as segment
         from alerts order by run, length(id), id
     """,
     "undelivered": """
@@ -53,10 +56,12 @@ class Overview:
     arms: list[Row]
     trajectory: list[Row]
     doubts: list[Row]
+    segments: list[Row]
+    since_exposure: list[Row]
     health: list[Row]
     """With `examples`, the first few rows of `set_aside`."""
     alerts: list[Row]
-    """Oldest first, with the `units`, `as_of`, `metric` and `source` of each one's evidence."""
+    """Oldest first, with the `units`, `as_of`, `metric`, `source` and `segment` of its evidence."""
     undelivered: list[Row]
     """Per channel: how many `alerts` it has not got, and its last `error`."""
     last_run_at: datetime | None
@@ -85,9 +90,8 @@ class Overview:
     @cached_property
     def look(self) -> OpenLook:
         doubts = [Doubt(**row) for row in self.doubts]
-        return OpenLook(
-            self.name, self.design, self.arms, self.trajectory, doubts=doubts, **self.looks[0]
-        )
+        rest = {"doubts": doubts, "segments": self.segments, **self.looks[0]}
+        return OpenLook(self.name, self.design, self.arms, self.trajectory, **rest)
 
     @property
     def outlook(self) -> Outlook:

@@ -50,6 +50,7 @@ FATES = {
     "before_start": "dated before `start`",
     "after_end": "dated after `end`",
     "orphan": "outcomes of units that were never exposed",
+    "phase_without_arm": "from a phase in which some arm has no share",
     "before_exposure": "outcomes from before the unit's first exposure",
     "before_window": "outcomes before the unit's window had opened",
     "before_step": "outcomes from before the unit's first in the metric named by `after`",
@@ -93,7 +94,7 @@ SCHEMA = {
             join experiment.looks using (look), experiment.summary
             order by look, list_position(summary.arms, arm)
         """,
-        about="One row per experiment, metric, look and treatment arm: the three estimates.",
+        about="One row per experiment, metric, look and treatment arm: the estimates.",
         view="from stored.trajectory order by experiment, metric, look, rowid",
     ),
     "latest": Relation(
@@ -108,13 +109,13 @@ SCHEMA = {
     "enrolment": Relation(
         Copied.BY_LOOK,
         """
-            select look, as_of, since, enrolled, in_several_arms, written
+            select look, as_of, since, enrolled, in_several_arms, written, by_phase
             from experiment.enrolment join experiment.looks using (look)
         """,
     ),
     "totals": Relation(
         Copied.BY_LOOK,
-        "select metric, look, arm, n, converters, total, m2, absolute from experiment.totals",
+        "select * exclude (counted, sum, mean, cap) from experiment.totals",
     ),
     "summaries": Relation(Copied.BY_EXPERIMENT, "from experiment.summary"),
     "fates": Relation(Copied.BY_EXPERIMENT, "from experiment.fates"),
@@ -132,6 +133,28 @@ SCHEMA = {
             "metric": "The metric that it is about; NULL for the exposures.",
             "accepted": "Whether `accept` names it, so that it holds no decision.",
             "text": "What is in doubt, and what to do.",
+        },
+    ),
+    "segments": Relation(
+        Copied.BY_EXPERIMENT,
+        "from experiment.segments",
+        about="The open look by segment: one row per experiment, metric, value and treatment arm.",
+        view="from stored.segments order by experiment, metric, segment, rowid",
+        comments={
+            "segment": "A column that `segments` names, or enrolled_week.",
+            "value": "Its value; (blank), (other) for the rare ones, or the week's first day.",
+            "units": "Its units that the metric counts, in all arms.",
+            "harmed": "The chance that it is over 2% worse than its control and than the others.",
+        },
+    ),
+    "since_exposure": Relation(
+        Copied.BY_EXPERIMENT,
+        "from experiment.since_exposure",
+        about="The observed effect on each day after exposure, per experiment, metric and arm.",
+        view="from stored.since_exposure order by experiment, metric, day, rowid",
+        comments={
+            "day": "Whole days since the unit's exposure, from 0.",
+            "units": "Units that have completed that day, in all arms.",
         },
     ),
     "history": Relation(

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import Key, Mistake
-from liftwatch.analysis.metrics.kind import Metric, Reads
+from liftwatch.analysis.metrics.kind import NEEDS_EVENTS, Metric, Reads
 from liftwatch.storage.formats import times
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
@@ -30,20 +30,23 @@ def inconsistencies(settings: Settings) -> Iterator[Mistake]:
 
 def enrolment_span(experiment: Experiment, source: Source) -> tuple[datetime | None, ...]:
     """The first and last instants of enrolment in UTC, without a zone; None where unbounded."""
+    first = experiment.phases[0].start if experiment.phases else None
+    starts = filter(None, (instant(moment, source) for moment in (experiment.start, first)))
+    return max(starts, default=None), instant(experiment.end, source, time.max)
 
-    def instant(moment: date | None, of_day: time) -> datetime | None:
-        if moment is None:
-            return None
-        local = moment if isinstance(moment, datetime) else datetime.combine(moment, of_day)
-        naive = local.replace(tzinfo=None)
-        margin = timedelta(days=2)  # keeps the years 1 and 9999 clear of overflow
-        if not datetime.min + margin < naive < datetime.max - margin:
-            return naive
-        if local.tzinfo:
-            return local.astimezone(UTC).replace(tzinfo=None)
-        return times.utc_of(naive, source.timezone)
 
-    return instant(experiment.start, time.min), instant(experiment.end, time.max)
+def instant(moment: date | None, source: Source, of_day: time = time.min) -> datetime | None:
+    """In UTC, without a zone."""
+    if moment is None:
+        return None
+    local = moment if isinstance(moment, datetime) else datetime.combine(moment, of_day)
+    naive = local.replace(tzinfo=None)
+    margin = timedelta(days=2)  # keeps the years 1 and 9999 clear of overflow
+    if not datetime.min + margin < naive < datetime.max - margin:
+        return naive
+    if local.tzinfo:
+        return local.astimezone(UTC).replace(tzinfo=None)
+    return times.utc_of(naive, source.timezone)
 
 
 def _under(prefix: Key, mistakes: Iterator[Mistake]) -> Iterator[Mistake]:
@@ -78,14 +81,32 @@ def _in_experiment(experiment: Experiment, settings: Settings) -> Iterator[Mista
         yield ("source",), f"name the `arm` column under [sources.{experiment.source}]"
     start, end = enrolment_span(experiment, source)
     if (start or end) and not source.time:
-        yield ("start" if start else "end",), f'source "{experiment.source}" has no `time` column'
+        key = next(key for key in ("start", "end", "phases") if getattr(experiment, key))
+        yield (key,), f'source "{experiment.source}" has no `time` column'
     if start and end and end < start:
         yield ("end",), "this is before `start`"
+    yield from _in_phases(experiment, source)
+    for key in ("covariates", "segments"):
+        if getattr(experiment, key) and source.count:
+            yield (key,), NEEDS_EVENTS
+    if len({"enrolled_week", *experiment.segments}) <= len(experiment.segments):
+        yield ("segments",), "name each column once; `enrolled_week` is there already"
     broken = {name: list(_among_parts(name, experiment)) for name in experiment.metrics}
     for name, metric in experiment.metrics.items():
         yield from _under(("metrics", name), iter(broken[name]))
         if not any(map(broken.get, [name, *experiment.built_from(name)])):
             yield from _under(("metrics", name), _in_metric(metric, experiment, settings))
+
+
+def _in_phases(experiment: Experiment, source: Source) -> Iterator[Mistake]:
+    phases, arms = experiment.phases, len(experiment.arms)
+    if any(len(phase.split) != arms or not any(phase.split) for phase in phases):
+        yield ("phases",), f"give each phase one share for each of the {arms} arms"
+    elif phases and not any(all(phase.split) for phase in phases):
+        yield ("phases",), "no phase gives every arm a share, so the arms cannot be compared"
+    starts = [instant(phase.start, source) or datetime.min for phase in phases]
+    if starts != sorted(set(starts)):
+        yield ("phases",), "each phase must begin after the one before"
 
 
 def _among_parts(name: str, experiment: Experiment) -> Iterator[Mistake]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic_core import to_jsonable_python
 
 from liftwatch.analysis.keys import Affects
-from liftwatch.storage.settings.consistency import enrolment_span
+from liftwatch.storage.settings.consistency import enrolment_span, instant
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
 # Raise one when a release counts, or estimates, differently: stored looks are then redone.
@@ -51,6 +51,11 @@ class Definition:
     @cached_property
     def span(self) -> tuple[datetime | None, ...]:
         return enrolment_span(self.experiment, self.exposures)
+
+    @cached_property
+    def phase_starts(self) -> list[datetime]:
+        starts = (instant(phase.start, self.exposures) for phase in self.experiment.phases)
+        return list(filter(None, starts))
 
     @cached_property
     def counting_fingerprint(self) -> str:

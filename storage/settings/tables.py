@@ -15,6 +15,7 @@ from liftwatch.analysis.keys import (
     Column,
     Duration,
     NumberColumn,
+    NumberColumns,
     Positive,
     PriorTable,
     Span,
@@ -28,6 +29,7 @@ from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.metrics.kind import Metric, Value
 from liftwatch.analysis.priors.families import beta_from_setting, prior_from_table
 
+MAX_PHASES = 20
 NOTHING, ESTIMATES = Affects.NOTHING, Affects.ESTIMATES
 
 
@@ -106,6 +108,13 @@ class Rule(Table):
     max_duration: Span = key("Time after which it is `inconclusive`.", analysis.Rule.max_duration)
 
 
+class Phase(Table):
+    """A span of the experiment with one planned split."""
+
+    start: Moment = key("When it begins. It lasts until the next one.", ..., alias="from")
+    split: list[Annotated[float, Field(ge=0)]] = key("Planned traffic per arm.", ...)
+
+
 class Experiment(Table):
     """Who is compared, on what, and by which rule."""
 
@@ -113,6 +122,17 @@ class Experiment(Table):
     where: Where = key("The rows of the source that belong here.", {})
     arms: list[Text] = key("The control first.", ..., min_length=2, max_length=analysis.MAX_ARMS)
     split: list[Positive] | None = key("Planned traffic per arm; equal by default.")
+    phases: list[Phase] = key(
+        "For a staged launch: each split, and from when.", [], max_length=MAX_PHASES
+    )
+    segments: list[Column] = key(
+        "Columns of the exposure row to estimate apart.", [], max_length=10
+    )
+    adjust: bool = key("Whether to reduce the variance by what was known before exposure.", True)
+    history: Span = key("How far before its exposure a unit's rows are used.", timedelta(days=90))
+    covariates: NumberColumns = key(
+        "Numeric columns of the exposure row to adjust for.", [], max_length=10
+    )
     look_every: int = key("Units between two looks.", 1000, ge=1, le=analysis.MAX_UNITS)
     metrics: dict[str, AnyMetric] = key("The metrics, by name.", ..., min_length=1)
     primary: str | None = key("The metric that decides; by default the first.", None, ESTIMATES)
@@ -162,12 +182,14 @@ class Experiment(Table):
 
     @property
     def design(self) -> analysis.Design:
-        split = self.split or [1.0] * len(self.arms)
+        splits = [phase.split for phase in self.phases] or [self.split or [1.0] * len(self.arms)]
+        shares = tuple(tuple(part / sum(split) for part in split) for split in splits)
         primary = self.primary or next(iter(self.metrics))
         guardrails = {name: m.guardrail for name, m in self.metrics.items() if m.guardrail}
         return analysis.Design(
             arms=tuple(self.arms),
-            shares=tuple(part / sum(split) for part in split),
+            shares=next(own for own in reversed(shares) if all(own)),
+            phases=shares if self.phases else (),
             models={name: self._model(metric) for name, metric in self.metrics.items()},
             primary=primary,
             guardrails=guardrails,

@@ -17,7 +17,8 @@ def looks_from(con: Connection, first_look: int) -> list[Look]:
     """In order, so the open one is last."""
     query = f"""
         select look, units, verdict,
-            sum(hash(closed, as_of, fingerprint, metric, arm, n, converters, total, m2))
+            sum(hash(closed, as_of, fingerprint, metric, arm, n, converters, total, m2,
+                adjusted.total::float, adjusted.m2::float))  -- their last digits vary with batching
         from looks join enrolment using (look) join totals using (look), summary
         where look >= {first_look} group by all order by look
     """

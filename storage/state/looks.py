@@ -80,9 +80,13 @@ def save_totals(con: Connection, definition: Definition, counted: Counted) -> No
             run(con, f"insert into levels by name select * exclude (number) from {sums.levels}")
     totals = totals_of(con, definition, counted)
     _replace_from(con, "totals", from_frame(con, "new_totals", totals), first)
-    run(
-        con, f"delete from tally where {first == 1}; insert into tally by name from {counted.tally}"
-    )
+    for table, outdated, added in (
+        ("tally", first == 1, counted.tally),
+        ("day_sums", first == 1, counted.days),
+        ("segment_sums", f"look >= {first} or look = 0", counted.segments),
+    ):
+        adding = f"insert into {table} by name from {added}" if added else ""
+        run(con, f"delete from {table} where {outdated}; {adding}")
     save_reasons(con, definition)
 
 
@@ -126,9 +130,11 @@ def save_doubts(con: Connection, doubts: Sequence[Doubt], hold: str | None) -> N
         run(con, f"update looks set verdict = 'hold', reason = ? where {open_look}", [hold])
 
 
-def save_summary(
-    con: Connection, target: Target, counted: Counted | None, outlook: Outlook
-) -> None:
+def stored_clock(con: Connection) -> Clock:
+    return Clock.from_text(scalar(con, "select clock from summary"))
+
+
+def save_summary(con: Connection, target: Target, clock: Clock, outlook: Outlook) -> None:
     definition = target.definition
     design = definition.experiment.design
     summary: Mapping[str, object] = {
@@ -138,7 +144,7 @@ def save_summary(
         "definition": definition.text,
         "batches": json.dumps(target.batches),
         "circumstances": json.dumps(target.circumstances),
-        "clock": counted.clock.text if counted else scalar(con, "select clock from summary"),
+        "clock": clock.text,
         "control": design.arms[0],
         "arms": list(design.arms),
         "primary_metric": design.primary,

@@ -8,6 +8,7 @@ from liftwatch.analysis.decision.open_look import Doubt
 from liftwatch.analysis.decision.validity import MISMATCH_P
 from liftwatch.storage.database import Connection, Row, insert, run
 from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.state.facts import pending_units
 
 _PERIODS_NAMED = 3
 
@@ -18,7 +19,7 @@ def save_notes(
     """`doubts` are those about metrics that do not decide."""
     notes = [
         *_nothing_matches(con),
-        *_units_apart(definition, facts),
+        *_units_apart(con, definition, facts),
         *_past_mismatch(con, definition),
         *_large_units(con, facts),
         *(_note(doubt.doubt, doubt.text, metric=doubt.metric) for doubt in doubts),
@@ -45,11 +46,11 @@ def _nothing_matches(con: Connection) -> list[Row]:
     ]
 
 
-def _units_apart(definition: Definition, facts: Facts) -> Iterator[Row]:
+def _units_apart(con: Connection, definition: Definition, facts: Facts) -> Iterator[Row]:
     if units := int(facts.enrolment.in_several_arms[0]):
         yield _note("several_arms", "seen in more than one arm, and counted in the first", units)
-    for name, metric in definition.experiment.metrics.items():
-        if metric.window and (units := facts.look.units - int(facts.totals[name].n.sum())) > 0:
+    for name, units in pending_units(con).items():
+        if definition.experiment.wait_of(name):
             yield _note("pending", "not in this metric until their window has closed", units, name)
 
 
@@ -87,12 +88,13 @@ def _large_units(con: Connection, facts: Facts) -> Iterator[Row]:
     """A unit with a tenth of its arm's total, or a hundredth of it and half the variance."""
     largest = run(con, "select metric, arm, max(size) from largest group by all order by all")
     for metric, arm, size in largest:
-        totals = facts.totals[metric][0, arm]
+        totals = facts.raw[metric][0, arm]
         share = size / float(totals.absolute) if totals.absolute else 0
         stands_out = size * totals.converters > 5 * totals.absolute
         if stands_out and (share >= 0.1 or (share >= 0.01 and size * size >= totals.m2 / 2)):
             detail = (
                 f"One unit, with {wording.amount(size)}, carries {wording.percent(share)} of the "
-                f"total in {facts.design.arms[arm]}. A `cap` on the metric limits its sway."
+                f"total in {facts.design.arms[arm]}. "
+                'To limit its sway, give the metric cap = "p99.9".'
             )
             yield _note("large_unit", detail, metric=metric)

@@ -75,6 +75,7 @@ def open_look(con: Connection, definition: Definition) -> OpenLook:
         rows(con, f"from experiment.{table} where look = {look['look']}")
         for table in ("arms", "trajectory")
     )
+    look["segments"] = rows(con, "from experiment.segments")
     doubts = [Doubt(*row) for row in run(con, "from experiment.doubts order by rowid")]
     return OpenLook(
         definition.name, definition.experiment.design, arms, trajectory, doubts=doubts, **look

@@ -72,7 +72,9 @@ def _readers(experiment: Experiment) -> Iterator[tuple[str | None, str, Where, l
     """The exposures and each metric, with the source, the `where` and the number columns."""
     yield None, experiment.source, experiment.where, []
     for name, metric in experiment.metrics.items():
-        yield name, experiment.source_of(metric), metric.where, [*metric.number_columns.values()]
+        if metric.has_rows:
+            numbers = [*metric.number_columns.values()]
+            yield name, experiment.source_of(metric), metric.where, numbers
 
 
 def _unreadable_files(

@@ -5,5 +5,7 @@ Each doubt is the module of its name. Its `CHECKS` are functions from `Facts` to
 
 from typing import Literal
 
-DoubtName = Literal["feed", "impossible", "ambiguous", "split", "unmatched", "lopsided", "harm"]
+DoubtName = Literal[
+    "feed", "impossible", "ambiguous", "split", "unmatched", "lopsided", "harm", "fading"
+]
 """The one list of them. Faults in the data come first, as they may explain the rest."""

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from liftwatch.analysis.breakdown import Breakdown
 from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
@@ -73,10 +74,15 @@ class Facts:
     look: OpenLook
     enrolment: Enrolment
     totals: Mapping[str, Totals]
+    """Those that decide. `raw` are from before variance reduction and phases."""
+    raw: Mapping[str, Totals]
+    breakdown: Breakdown
     sources: Mapping[str | None, str]
     tally: Tally
     hours: range
     """From the first enrolment to the open look or to `end`. Empty without times."""
+    phases: Sequence[slice]
+    """Of `hours`: those that lie wholly in each phase. Without phases, one for them all."""
 
     @property
     def design(self) -> Design:

@@ -133,10 +133,13 @@ def _has_fallen(rows: Floats, enrolled: Floats, spell: slice) -> bool:
 
 
 def _drops(facts: Facts, rows: Floats, to: float) -> Iterator[tuple[str, slice]]:
-    for arm, own, units in zip(facts.design.arms, rows.T, facts.units, strict=True):
-        share = units / facts.units.sum()
-        if 0 < share < 1 and (spell := drop_in_one_arm(own, rows.sum(1) - own, share, to)):
-            yield arm, spell
+    """Within each phase, since the arms' shares change between them."""
+    for phase in facts.phases:
+        joined = facts.enrolled_by_hour[phase].sum(0) if facts.design.phases else facts.units
+        for arm, own, units in zip(facts.design.arms, rows[phase].T, joined, strict=True):
+            others, share = rows[phase].sum(1) - own, units / max(joined.sum(), 1)
+            if 0 < share < 1 and (spell := drop_in_one_arm(own, others, share, to)):
+                yield arm, slice(phase.start + spell.start, phase.start + spell.stop)
 
 
 def _when(facts: Facts, spell: slice) -> str:

@@ -1,10 +1,10 @@
-"""The arm to ship is clearly worse on another metric."""
+"""The arm to ship is clearly worse on another metric, or in a segment."""
 
 from collections.abc import Iterator
 
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
-from liftwatch.analysis.decision.movement import clearly_worse
-from liftwatch.analysis.wording.alerts import change
+from liftwatch.analysis.decision.movement import clearly_worse, harmed_segments
+from liftwatch.analysis.wording.alerts import change, harmed_segment
 
 
 def other_metrics(facts: Facts) -> Iterator[Finding]:
@@ -21,4 +21,11 @@ def other_metrics(facts: Facts) -> Iterator[Finding]:
             )
 
 
-CHECKS = [other_metrics]
+def segments(facts: Facts) -> Iterator[Finding]:
+    look, arm = facts.look, facts.look.leader.arm
+    for row in harmed_segments(look, arm) if look.leader.shrunk_prob > 0.5 else []:
+        remedy = f'Mend {arm} for them, or ship it to the rest and add "harm" to `accept`.'
+        yield Finding(harmed_segment(look, row), remedy, row["metric"])
+
+
+CHECKS = [other_metrics, segments]

@@ -35,7 +35,7 @@ def false_totals(facts: Facts) -> Iterator[Finding]:
 
 def all_converted(facts: Facts) -> Iterator[Finding]:
     metric, arms = facts.design.primary, facts.design.arms
-    totals = facts.totals[metric][0]
+    totals = facts.raw[metric][0]
     full = totals.total >= totals.n.clip(_ENOUGH_UNITS) * facts.design.models[metric].kind.ceiling
     if full.any():
         yield Finding(

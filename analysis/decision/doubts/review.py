@@ -22,11 +22,12 @@ class Review:
 def review(facts: Facts) -> Review:
     doubts: dict[str, Doubt] = {}
     notes: dict[str, Doubt] = {}
+    deciding = (None, *facts.design.deciding, *facts.design.parts)
     for name in get_args(DoubtName):
         for finding in _findings(name, facts):
             text = f"{finding.what} {finding.remedy}".strip()
             doubt = Doubt(name, finding.metric, finding.source, name in facts.design.accepted, text)
-            matters = finding.on_any_metric or finding.metric in (None, *facts.design.deciding)
+            matters = finding.on_any_metric or finding.metric in deciding
             (doubts if matters else notes).setdefault(text, doubt)  # metrics share their sources
     holding = [doubt.text for doubt in doubts.values() if not doubt.accepted]
     is_held = holding and facts.look.verdict in DECISIONS

@@ -1,5 +1,7 @@
-"""The split has changed over time. The arms then hold units of different days, and any trend in
-the metric passes for an effect."""
+"""The split has changed over time, or is off in a segment.
+
+The arms then hold different kinds of units, and what sets those apart passes for an effect.
+"""
 
 from collections.abc import Iterator
 
@@ -9,6 +11,9 @@ from scipy.special import chdtri
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
 from liftwatch.analysis.decision.doubts.weighing import log_ratio
+from liftwatch.analysis.decision.open_look import WEEK
+from liftwatch.analysis.decision.validity import MISMATCH_P
+from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
 from liftwatch.analysis.totals import Floats
 
 _BY_CHANCE = 2e-5
@@ -17,30 +22,63 @@ _MOST_CHANGES = 10
 
 
 def changed_split(facts: Facts) -> Iterator[Finding]:
-    if changes := changes_of_split(facts):
-        enrolled, last = facts.enrolled_by_hour, changes[-1]
-        before, after = (
-            "/".join(map(str, _planned(units.sum(0))))
-            for units in (enrolled[[0, *changes][-2] : last], enrolled[last:])
-        )
-        yield Finding(
-            f"The split changed from {before} to {after} around "
-            f"{wording.moment(facts.time_of(last))}, so a trend over time can pass for a lift.",
-            f"To count from then on, set start = {facts.time_of(last):%Y-%m-%dT%H:%M:%SZ} and "
-            f"split = [{after.replace('/', ', ')}].",
-        )
+    if not (changes := changes_of_split(facts)):
+        return
+    enrolled = facts.enrolled_by_hour
+    starts = sorted({*changes, *(phase.start for phase in facts.phases)})
+    splits = {
+        start: _planned(units)
+        for start, units in zip(starts, np.add.reduceat(enrolled, starts), strict=True)
+        if units.any()
+    }
+    last = list(splits).index(changes[-1])
+    before, after = (
+        "/".join(map(str, each)) for each in list(splits.values())[last - 1 : last + 1]
+    )
+    lines = ", ".join(
+        f"{{ from = {facts.time_of(start):%Y-%m-%dT%H:%M:%SZ}, split = {split} }}"
+        for start, split in splits.items()
+    )
+    yield Finding(
+        f"The split changed from {before} to {after} around "
+        f"{wording.moment(facts.time_of(changes[-1]))}, so a trend over time can pass for a lift.",
+        f"If that was meant, check these times and shares, and in place of `split` set "
+        f"phases = [{lines}].",
+    )
+
+
+def split_in_segments(facts: Facts) -> Iterator[Finding]:
+    """Losses in one segment can hide in the whole, or cancel those in another."""
+    columns = {column: parts for (_, column), parts in facts.breakdown.segments.items()}
+    columns.pop(WEEK, None)
+    plans = facts.design.phases or [facts.design.shares]
+    tests = len(plans) * sum(len(parts.names) for parts in columns.values())
+    if facts.look.verdict == "invalid" or (columns and changes_of_split(facts)):
+        return
+    for column, parts in columns.items():
+        for units, shares in zip(parts.units.swapaxes(0, 1), plans, strict=True):
+            if all(shares) and tests * (p := sample_ratio_p(units, shares)).min() < MISMATCH_P:
+                counts = zip(facts.design.arms, units[p.argmin()], strict=True)
+                yield Finding(
+                    f'Among the units whose {column} is "{parts.names[p.argmin()]}", the split is '
+                    "off by more than chance explains: "
+                    f"{wording.listed([f'{arm} has {wording.count(n)}' for arm, n in counts])}.",
+                    "Check assignment and logging there, and that no arm changes that column.",
+                )
 
 
 def changes_of_split(facts: Facts) -> list[int]:
-    """Indices into `facts.hours`, in order. Empty if they are too small to bias the lift."""
-    enrolled = facts.enrolled_by_hour
-    spans, changes = [slice(0, len(enrolled))], list[int]()
-    while spans and len(changes) < _MOST_CHANGES:
-        span = spans.pop()
-        if cut := _clearest_change(enrolled[span]):
-            changes.append(cut := span.start + cut)
-            spans += [slice(span.start, cut), slice(cut, span.stop)]
-    return sorted(changes) if changes and _could_bias(facts) else []
+    """Indices into `facts.hours`, in order, of those within a phase that could bias the lift."""
+    enrolled, found = facts.enrolled_by_hour, list[int]()
+    for phase in facts.phases:
+        spans, changes = [phase], list[int]()
+        while spans and len(changes) < _MOST_CHANGES:
+            span = spans.pop()
+            if cut := _clearest_change(enrolled[span]):
+                changes.append(cut := span.start + cut)
+                spans += [slice(span.start, cut), slice(cut, span.stop)]
+        found += changes if changes and _could_bias(facts, enrolled[phase]) else []
+    return sorted(found)
 
 
 def _clearest_change(enrolled: Floats) -> int | None:
@@ -51,9 +89,8 @@ def _clearest_change(enrolled: Floats) -> int | None:
     return None
 
 
-def _could_bias(facts: Facts) -> bool:
+def _could_bias(facts: Facts, enrolled: Floats) -> bool:
     """If the metric doubled over time, the lift would be off by up to the arms' `lead`."""
-    enrolled = facts.enrolled_by_hour
     so_far = enrolled.cumsum(0) / np.maximum(enrolled.sum(0), 1)
     lead, totals = np.ptp(so_far, axis=1).max(), facts.totals[facts.design.primary]
     error = 2 * np.sqrt(totals.m2.sum()) / max(totals.absolute.sum(), 1e-300)
@@ -71,4 +108,4 @@ def _planned(units: Floats) -> list[float]:
     return [int(x) if x.is_integer() else x for x in rounded.round(1).tolist()]
 
 
-CHECKS = [changed_split]
+CHECKS = [changed_split, split_in_segments]

@@ -24,6 +24,7 @@ create table bins (
     metric varchar not null,
     look integer not null,
     arm tinyint not null,
+    stratum smallint not null,
     bin integer not null,
     rows bigint not null,
     lowest double not null,

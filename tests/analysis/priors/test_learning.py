@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.priors import learning
 from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
 from liftwatch.analysis.priors.learning import SCALES, fit_prior, fit_weights, learn, likelihoods
@@ -104,7 +105,7 @@ def test_it_learns_from_amounts(metric_type):
     n, variance = np.full(2, 1e6), 900.0
     means = 10 * np.exp(rng.normal(0, 0.12 / 2**0.5, (200, 2))) + rng.normal(0, 0.03, (200, 2))
     experiments = [
-        PastExperiment(f"{i}", metric_type, Totals(n, n / 5, n * m, n * variance, n * m), n)
+        PastExperiment(f"{i}", KINDS[metric_type], Totals(n, n / 5, n * m, n * variance, n * m), n)
         for i, m in enumerate(means)
     ]
     assert learn(experiments).prior.within(0.5) == pytest.approx(normal(0.12).within(0.5), rel=0.2)

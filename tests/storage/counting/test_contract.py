@@ -141,7 +141,7 @@ def test_sums_and_cross_products_by_stratum_equal_those_of_each_look_counted_afr
     enrolled = Units(from_frame(con, "some_units", units), strata=3)
     looks = cut_looks(con, definition, enrolled, Clock(), Base())
     values = {"m": (Value((Term("m"),), cap=60), Value((Term("m"),)))}
-    sums = add_up(con, values, 2, from_frame(con, "some_amounts", amounts), looks)
+    sums, _ = add_up(con, values, 2, from_frame(con, "some_amounts", amounts), looks)
 
     def afresh(look, arm, stratum=None):
         """Shaped (units, values)."""

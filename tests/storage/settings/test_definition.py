@@ -29,6 +29,8 @@ RECOUNT = {
     "metrics": {"conversion": METRICS["conversion"]}, "value": "w", "window": "1d", "cap": 5,
     "squares": "q", "converters": "c", "per": "unit", "after": "mean", "minus": "mean", "q": 0.9,
     "numerator": "revenue", "denominator": "revenue", "products": "p",
+    "phases": [{"from": "2026-01-01", "split": [1, 1]}], "adjust": False, "history": "1d",
+    "covariates": ["age"], "segments": ["browser"],
 }
 ESTIMATE_AGAIN = {
     "primary": "mean", "prior": NORMAL, "conjugate_prior": "jeffreys", "accept": ["feed"],

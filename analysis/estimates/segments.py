@@ -1,0 +1,108 @@
+"""The effect in each segment: the common effect, plus a deviation that is mostly nothing."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp, ndtr, softmax
+
+from liftwatch.analysis.design import Model
+from liftwatch.analysis.estimates.bayes_factor import contrast
+from liftwatch.analysis.estimates.naive import direction
+from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.totals import Floats, Totals
+
+DEVIATIONS = Prior(sd=(0.003, 0.03, 0.15, 0.7), weights=(0.88, 0.07, 0.035, 0.015))
+"""Heavy-tailed, so that noise is pooled away and one broken browser is not."""
+MARGIN = 0.02
+"""A segment is harmed if it is worse by this much, than the control and than the common effect."""
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Each shaped (segments, treatments)."""
+
+    lift: Floats
+    low: Floats
+    high: Floats
+    prob: Floats
+    harmed: Floats
+    """The chance that it is."""
+
+
+def estimate_segments(totals: Totals, model: Model) -> Segments:
+    """`totals` are shaped (segments, arms), and together hold all the units."""
+    effect, variance = effects_of(totals, model)
+    by_arm = [_pooled(*each, model) for each in zip(effect.T, variance.T, strict=True)]
+    *ends, prob, harmed = np.stack(by_arm, axis=-1)
+    lifts = np.full((3, *prob.shape), np.nan)
+    for linked in model.kind.link(totals):
+        control, origin = linked.arms.peak[0].T, linked.origin[:, None]
+        base = linked.arms.mean(control)
+        size = np.where(base + origin == 0, np.nan, np.abs(base + origin))
+        for lift, end in zip(lifts, ends, strict=True):
+            lift[linked.looks] = (linked.arms.mean(control + end[linked.looks]) - base) / size
+    return Segments(lifts[0], lifts[1], lifts[2], prob, harmed)
+
+
+def effects_of(totals: Totals, model: Model) -> tuple[Floats, Floats]:
+    """Each treatment's effect on the scale of the prior, and its variance, as if normal.
+
+    The two are matched to the likelihood ratio, which holds even where an arm has no converter.
+    """
+    if model.kind.ceiling == np.inf:  # a small segment has yet to see its large values
+        usual = totals.m2.sum() / max(totals.absolute.sum(), 1e-300)
+        totals = replace(totals, m2=np.maximum(totals.m2, usual * totals.absolute))
+    effect, variance = np.empty((2, len(totals.n), totals.n.shape[1] - 1))
+    for linked in model.kind.link(totals):
+        z, precision = (each[:, 0].T for each in contrast(linked.arms))
+        variance[linked.looks] = 1 / np.maximum(precision, 1e-6)
+        effect[linked.looks] = z * (precision > 1e-6) * np.sqrt(variance[linked.looks])
+    return effect, variance
+
+
+def _pooled(effect: Floats, variance: Floats, model: Model) -> Floats:
+    """The posterior mean, the 95% interval, `prob` and `harmed` of each segment's effect.
+
+    Given the common effect, which is summed over a grid, each is a mixture of normals.
+    """
+    common, log_prior = _grid(effect, variance, model.prior)
+    spread, apart = np.array(DEVIATIONS.sd)[:, None] ** 2, effect - common[:, None, None]
+    # Shaped (grid, scales of deviation, segments).
+    fit = -(apart**2 / (spread + variance) + np.log(spread + variance)) / 2
+    fit += np.log(DEVIATIONS.weights)[:, None]
+    of_common = softmax(log_prior + logsumexp(fit, axis=1).sum(1))
+    kept = of_common > 1e-5
+    weights = softmax(fit[kept], axis=1) * (of_common[kept] / of_common[kept].sum())[:, None, None]
+    deviation = apart[kept] * spread / (spread + variance)
+    mean, sd = common[kept, None, None] + deviation, (1 / spread + 1 / variance) ** -0.5
+
+    def chance(distance: Floats) -> Floats:
+        return np.asarray((weights * ndtr(distance / sd)).sum((-3, -2)))
+
+    low, high = (
+        np.tile(end, (2, 1)) for end in ((mean - 3 * sd).min((0, 1)), (mean + 3 * sd).max((0, 1)))
+    )
+    for _ in range(16):
+        middle = (low + high) / 2
+        is_under = chance(middle[:, None, None] - mean) < [[0.025], [0.975]]
+        low, high = np.where(is_under, middle, low), np.where(is_under, high, middle)
+    sign = direction(model)
+    harmed = chance(-np.maximum(sign * mean, sign * deviation) - MARGIN)
+    return np.stack([(weights * mean).sum((0, 1)), *(low + high) / 2, chance(sign * mean), harmed])
+
+
+def _grid(effect: Floats, variance: Floats, prior: Prior) -> tuple[Floats, Floats]:
+    """Points wherever the common effect may lie, and the log of the prior's mass around each."""
+    error, sd = (1 / variance).sum() ** -0.5, np.array(prior.sd)
+    largest, steps = np.argsort(variance, kind="stable")[:5], np.linspace(-4, 4, 17)[:, None]
+    points = [
+        error**2 * (effect / variance).sum() + error * np.linspace(-6, 6, 49),
+        effect[largest] + steps * np.sqrt(variance[largest]),
+        steps * sd[:: -(-len(sd) // 5)],
+    ]
+    grid = np.unique(np.concatenate([each.ravel() for each in points]).clip(-30, 30))
+    edges = np.concatenate([[-np.inf], (grid[1:] + grid[:-1]) / 2, [np.inf]])[:, None] / sd
+    mass = np.where(
+        grid > 0, -np.diff(ndtr(-edges) @ prior.weights), np.diff(ndtr(edges) @ prior.weights)
+    )
+    return grid, np.log(np.maximum(mass, 1e-300))
