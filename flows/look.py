@@ -8,9 +8,10 @@ from liftwatch.analysis.decision.outlook import outlook
 from liftwatch.analysis.trajectory import analyse
 from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, transaction
-from liftwatch.storage.state import differences, experiments, notes
+from liftwatch.storage.state import differences, experiments
 from liftwatch.storage.state import looks as state
-from liftwatch.storage.state.facts import gather_facts, span_of, with_ending
+from liftwatch.storage.state.findings import notes
+from liftwatch.storage.state.findings.facts import gather_facts, span_of, with_ending
 from liftwatch.storage.state.parts import read_breakdown, save_breakdown
 
 

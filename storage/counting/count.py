@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from liftwatch.storage.counting import subsets
 from liftwatch.storage.counting.clock import Clock, read_clock
-from liftwatch.storage.counting.covariates import history_of, sum_covariates
 from liftwatch.storage.counting.events import Rows, row_text, select_events
-from liftwatch.storage.counting.levels import still_hold
 from liftwatch.storage.counting.looks import Base, cut_looks
 from liftwatch.storage.counting.outcomes import Outcomes, attribute, unit_values
-from liftwatch.storage.counting.parts import by_day, by_segment
 from liftwatch.storage.counting.periods import count_periods
 from liftwatch.storage.counting.relations import Relation, table
-from liftwatch.storage.counting.sums import Sums, add_up, moments_of
+from liftwatch.storage.counting.sums.covariates import history_of, sum_covariates
+from liftwatch.storage.counting.sums.exact import Sums, add_up, moments_of
+from liftwatch.storage.counting.sums.levels import still_hold
+from liftwatch.storage.counting.sums.parts import by_day, by_segment
 from liftwatch.storage.counting.tally import summed, tally_of
 from liftwatch.storage.counting.units import Units, enrol, traits_of
 from liftwatch.storage.database import Connection, rows

@@ -14,7 +14,7 @@ from liftwatch.storage import layout
 from liftwatch.storage.counting.clock import Clock
 from liftwatch.storage.counting.count import Counted, Earlier, count
 from liftwatch.storage.counting.relations import from_frame
-from liftwatch.storage.counting.sums import Sums
+from liftwatch.storage.counting.sums.exact import Sums
 from liftwatch.storage.database import (
     SMALL_BLOCKS,
     Connection,
@@ -28,7 +28,7 @@ from liftwatch.storage.database import (
 )
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.state.experiments import Target
-from liftwatch.storage.state.reasons import save_reasons
+from liftwatch.storage.state.findings.reasons import save_reasons
 from liftwatch.storage.state.source_rows import stored_rows
 from liftwatch.storage.state.stored_looks import StoredLooks, read_looks
 from liftwatch.storage.state.summaries import totals_of

@@ -12,8 +12,8 @@ from liftwatch.analysis.decision.open_look import WEEK
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.counting.clock import FAR, HOUR, Clock, as_microseconds, as_time
-from liftwatch.storage.counting.parts import DAY_SCALE, ENROLLED_DAY, MOST_DAYS
 from liftwatch.storage.counting.relations import from_frame
+from liftwatch.storage.counting.sums.parts import DAY_SCALE, ENROLLED_DAY, MOST_DAYS
 from liftwatch.storage.database import Connection, run
 from liftwatch.storage.settings.definition import Definition
 

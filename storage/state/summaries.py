@@ -7,8 +7,8 @@ from liftwatch.analysis.estimates.adjusted import Covariates, Phase, adjust
 from liftwatch.analysis.histogram import Histogram
 from liftwatch.analysis.totals import Floats, Moments, Summary
 from liftwatch.storage.counting.count import Counted
-from liftwatch.storage.counting.covariates import Layout, layouts
 from liftwatch.storage.counting.relations import from_frame
+from liftwatch.storage.counting.sums.covariates import Layout, layouts
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.settings.definition import Definition
 

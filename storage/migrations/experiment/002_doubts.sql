@@ -22,7 +22,7 @@ create table doubts (
     text varchar not null
 );
 
--- What the next look builds on; see counting/sums.py. Running experiments are recounted.
+-- What the next look builds on; see counting/sums/exact.py. Running experiments are recounted.
 create table sums (
     metric varchar not null,
     look integer not null,

@@ -7,7 +7,7 @@ update totals set counted = n, sum = total, mean = total / nullif(n, 0);
 
 alter table arms add column cap double;
 
--- See counting/levels.py.
+-- See counting/sums/levels.py.
 create table levels (
     metric varchar not null,
     value tinyint not null,

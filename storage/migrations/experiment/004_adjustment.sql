@@ -5,7 +5,7 @@ alter table totals add column adjusted struct(
 
 alter table enrolment add column by_phase bigint[];  -- each phase's units by arm, one after another
 
--- See counting/covariates.py. Unlike its gains, these sums run from the start.
+-- See counting/sums/covariates.py. Unlike its gains, these sums run from the start.
 create table covariates (
     metric varchar not null,
     look integer not null,

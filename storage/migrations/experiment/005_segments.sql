@@ -1,6 +1,6 @@
 alter table tally add column stratum smallint;
 
--- See counting/parts.py. Rows must be summed.
+-- See counting/sums/parts.py. Rows must be summed.
 create table segment_sums (
     metric varchar not null,
     look integer not null,

@@ -14,7 +14,7 @@ from liftwatch.storage.counting.count import Earlier, count
 from liftwatch.storage.counting.events import Rows
 from liftwatch.storage.counting.looks import Base, cut_looks
 from liftwatch.storage.counting.relations import from_frame
-from liftwatch.storage.counting.sums import Sums, add_up, moments_of
+from liftwatch.storage.counting.sums.exact import Sums, add_up, moments_of
 from liftwatch.storage.counting.tally import summed
 from liftwatch.storage.counting.units import Units
 from liftwatch.storage.database import attach_empty, memory_database, run

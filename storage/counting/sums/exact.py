@@ -10,9 +10,9 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from liftwatch.analysis.histogram import BIN_RATIO
-from liftwatch.storage.counting.levels import Values, take_levels
 from liftwatch.storage.counting.looks import Looks
 from liftwatch.storage.counting.relations import Relation, by_number, shared_hashes, table
+from liftwatch.storage.counting.sums.levels import Values, take_levels
 from liftwatch.storage.database import Connection, literal
 from liftwatch.storage.events.columns import NUMBER
 

@@ -8,7 +8,7 @@ from liftwatch.analysis.decision.open_look import Doubt
 from liftwatch.analysis.decision.validity import MISMATCH_P
 from liftwatch.storage.database import Connection, Row, insert, run
 from liftwatch.storage.settings.definition import Definition
-from liftwatch.storage.state.facts import pending_units
+from liftwatch.storage.state.findings.facts import pending_units
 
 _PERIODS_NAMED = 3
 

@@ -18,8 +18,8 @@ from liftwatch.storage.counting.tally import summed
 from liftwatch.storage.database import Connection, rows, run
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.state.experiments import Target
+from liftwatch.storage.state.findings.suspicions import suspicions
 from liftwatch.storage.state.stored_looks import StoredLooks
-from liftwatch.storage.state.suspicions import suspicions
 
 
 class Span(NamedTuple):

@@ -1,0 +1,1 @@
+"""From each unit's values to the sums that the statistics rest on."""
