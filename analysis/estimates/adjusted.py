@@ -141,7 +141,8 @@ def _for_lifts(mean: Floats, variance: Floats, shared: Floats, leaning: Floats) 
     extra, furthest = lift * by_lift, np.abs(lift).argmax(1)[:, None]
     moved = np.take_along_axis(by_lift / (2 + lift), furthest, 1)
     moved = moved.clip(-0.9 * variance[:, :1], 0.9 * variance[:, 1:].min(1, keepdims=True))
-    return variance + np.hstack([moved, np.maximum(-moved, extra - (1 + lift) ** 2 * moved)[:, 1:]])
+    to_treatments = np.maximum(-moved, extra - (1 + lift) ** 2 * moved)[:, 1:]
+    return np.asarray(variance + np.hstack([moved, to_treatments]))
 
 
 def _centred(phase: Phase) -> tuple[Floats, Floats, Floats]:

@@ -153,7 +153,7 @@ def draw_looks(
         pace = setting.units_a_day
         elapsed = None if pace is None else n.sum(axis=1) * SECONDS_A_DAY / pace
         totals = {
-            metric: _totals(n, *each.reshape(3, -1, arms), setting.baselines[metric].variance_left)
+            metric: _totals(n, each.reshape(3, -1, arms), setting.baselines[metric].variance_left)
             for metric, each in sums.items()
         }
         yield Block(Enrolment(n, np.zeros(len(n)), elapsed), totals, looks)
@@ -173,6 +173,7 @@ def _draw_sums(
     return sums
 
 
-def _totals(n: Floats, converters: Floats, total: Floats, squares: Floats, left: float) -> Totals:
-    m2 = left * np.maximum(squares - total**2 / np.maximum(n, 1), 0)
+def _totals(n: Floats, sums: Floats, variance_left: float) -> Totals:
+    converters, total, squares = sums
+    m2 = variance_left * np.maximum(squares - total**2 / np.maximum(n, 1), 0)
     return Totals(n=n, converters=converters, total=total, m2=m2, absolute=total)

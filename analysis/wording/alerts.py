@@ -67,9 +67,7 @@ def segment_harm(look: OpenLook, segment: Row) -> str:
 
 
 def harmed_segment(look: OpenLook, segment: Row) -> str:
-    lift = wording.with_interval(
-        *(segment[f"shrunk_{name}"] for name in ("lift", "low", "high")), wording.lift
-    )
+    lift = wording.with_interval(*(segment[f"shrunk_{name}"] for name in ("lift", "low", "high")))
     return (
         f"In one segment only, the {wording.percent(segment['units'] / look.units)} of units whose "
         f'{segment["segment"]} is "{segment["value"]}", {segment["arm"]} is clearly worse on '

@@ -17,7 +17,7 @@ _SUMS = ("converters", "total", "absolute")
 
 def totals_of(con: Connection, definition: Definition, counted: Counted) -> pl.DataFrame:
     """The tables `levels` and `bins` must be up to date. This carries `covariates` on."""
-    experiment, frames = definition.experiment, []
+    experiment, frames = definition.experiment, list[pl.DataFrame]()
     query = f"""
         select moments.*, level::varchar::double as cap from {counted.moments} as moments
         left join levels on (levels.metric, value, levels.arm) = (moments.metric, i, moments.arm)
@@ -29,7 +29,8 @@ def totals_of(con: Connection, definition: Definition, counted: Counted) -> pl.D
 
     def summarise(name: str, stratum: int | None) -> Summary:
         def grid(i: int, j: int, column: str) -> Floats:
-            return cells[name, stratum, i, j][column].cast(pl.Float64).to_numpy().reshape(-1, arms)
+            numbers = cells[name, stratum, i, j][column].cast(pl.Float64)
+            return np.reshape(numbers.to_numpy(), (-1, arms))
 
         values = experiment.values[name]
         indices, has_bins = range(len(values)), values[0].up_to_quantile
@@ -72,14 +73,14 @@ def _histogram(con: Connection, metric: str, stratum: int | None, first_look: in
         where metric = {literal(metric)} and {"true" if stratum is None else f"stratum = {stratum}"}
         group by all
     """
-    return Histogram(**con.sql(query).fetchnumpy())  # type: ignore[arg-type]
+    return Histogram(**con.sql(query).fetchnumpy())
 
 
 def _carry_covariates(
     con: Connection, definition: Definition, counted: Counted, shape: tuple[int, int, int]
 ) -> dict[tuple[str, int], Covariates]:
     """Adds the new looks' gains to the last stored sums. `shape` is (looks, strata, arms)."""
-    first, found = counted.first_look, {}
+    first, found = counted.first_look, dict[tuple[str, int], Covariates]()
     run(con, f"delete from covariates where look >= {first}")
     if not counted.covariates:
         return {}

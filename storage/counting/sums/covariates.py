@@ -19,6 +19,9 @@ from liftwatch.storage.counting.units import Units
 from liftwatch.storage.database import Connection, literal, scalar
 from liftwatch.storage.settings.definition import Definition
 
+_NO_GAINS = """select '' as metric, 0 as look, 0 as arm, 0 as stratum, []::double[] as sums
+    where false"""
+
 
 class Layout(NamedTuple):
     """SQL for each covariate of a metric, over `history_N`, `covariate_N` and `day`."""
@@ -88,7 +91,7 @@ def sum_covariates(
             definition, name, names.index(name), layout, looks, changes, traits, day, clock
         )
     ]
-    return table(con, "new_covariates", " union all ".join(parts))
+    return table(con, "new_covariates", " union all by name ".join([_NO_GAINS, *parts]))
 
 
 def _traits(definition: Definition, units: Units, history: Relation) -> str:

@@ -112,7 +112,8 @@ def _unreadable_files(
 def _misread_text(experiment: Experiment, layouts: list[Row]) -> Iterator[Entry]:
     """Files that have a column twice, or whose encoding could not spell what is sought."""
     for metric, source, where, values in _readers(experiment):
-        sought = [*where, *values, *chain(*where.values()), *([] if metric else experiment.arms)]
+        labels = ([*(test.among or ()), *(test.other_than or ())] for test in where.values())
+        sought = [*where, *values, *chain(*labels), *([] if metric else experiment.arms)]
         for layout in (layout for layout in layouts if layout["source"] == source):
             for text in sought if layout["western"] else []:
                 if text.encode("cp1252", "ignore").decode("cp1252") != text:
