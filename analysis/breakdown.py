@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates.adjusted import combine_phases
 from liftwatch.analysis.estimates.naive import estimate_naive
-from liftwatch.analysis.estimates.segments import estimate_segments
+from liftwatch.analysis.estimates.segments import effects_of, estimate_segments
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.analysis.totals import Floats, Moments, Totals
 
@@ -64,10 +64,15 @@ class Breakdown:
     """By metric: each day after exposure, from 0, over the units that have completed it."""
 
 
-def segment_tables(design: Design, breakdown: Breakdown) -> Iterator[pl.DataFrame]:
+def segment_tables(
+    design: Design, breakdown: Breakdown, adjusted: Mapping[str, Totals]
+) -> Iterator[pl.DataFrame]:
+    """`adjusted` are the open look's totals."""
     for (metric, segment), parts in breakdown.segments.items():
         totals, model = parts.totals, design.models[metric]
-        found = estimate_segments(totals, model)
+        whole = parts.merged(["all"], np.ones((1, len(parts.names)))).totals
+        after, before = (effects_of(each, model)[0] for each in (adjusted[metric], whole))
+        found = estimate_segments(totals, model, after - before)
         shrunk = {
             f"shrunk_{name}": getattr(found, name) for name in ("lift", "low", "high", "prob")
         }

@@ -36,9 +36,10 @@ def bring_up_to_date(con: Connection, target: experiments.Target, *, rebuild: bo
         looks = with_ending(con, target, looks, days_to_end)
         tables = analyse(design, looks.enrolment, looks.totals, first_look, looks.raw)
         state.save_analysis(con, definition, tables, first_look)
-        breakdown = read_breakdown(con, definition, clock)
-        save_breakdown(con, segment_tables(design, breakdown), day_tables(design, breakdown))
-        facts = gather_facts(con, target, looks.open_look(), tables, breakdown, hours)
+        now, breakdown = looks.open_look(), read_breakdown(con, definition, clock)
+        segments = segment_tables(design, breakdown, now.totals)
+        save_breakdown(con, segments, day_tables(design, breakdown))
+        facts = gather_facts(con, target, now, tables, breakdown, hours)
         found = review(facts)
         state.save_doubts(con, found.doubts, found.hold)
         ahead = outlook(

@@ -3,6 +3,8 @@
 from liftwatch.analysis.decision.open_look import WEEK, ArmRow, OpenLook, Row
 from liftwatch.analysis.design import Design
 
+HARMED = 0.95
+"""The chance at which a segment counts as harmed."""
 _LIKELY = 0.05
 _FALSE_ALARMS = 0.01
 """At one look, shared among all the watched metrics."""
@@ -26,7 +28,7 @@ def has_moved(design: Design, row: ArmRow) -> bool:
     return min(row.shrunk_prob, 1 - row.shrunk_prob) <= _LIKELY or clearly_worse(design, row)
 
 
-def harmed_segments(look: OpenLook, arm: str, chance: float = 1 - _LIKELY) -> list[Row]:
+def harmed_segments(look: OpenLook, arm: str, chance: float = HARMED) -> list[Row]:
     """On the deciding metrics, the worst first. Weeks are left to the `fading` doubt."""
     harmed = [
         row

@@ -62,6 +62,10 @@ def contrast(arms: Likelihood) -> tuple[Floats, Floats]:
     pooled = arms.of(control.x + others.x, control.n + others.n).peak
     deviance = np.maximum(-2 * (control.log(pooled) + others.log(pooled)), 0)
     # A third of the way to the pooled θ, the curvature is that of a parabola through both points.
-    first, second = (each.at((2 * each.peak + pooled) / 3).curvature for each in (control, others))
+    # An arm with no converter has its peak further out than any prior reaches.
+    first, second = (
+        each.at(pooled + (2 / 3 * (each.peak - pooled)).clip(-1.5, 1.5)).curvature
+        for each in (control, others)
+    )
     z = np.sign(others.peak - control.peak) * np.sqrt(deviance)
     return z, first * second / np.maximum(first + second, 1e-300)

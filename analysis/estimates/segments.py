@@ -13,6 +13,8 @@ from liftwatch.analysis.totals import Floats, Totals
 
 DEVIATIONS = Prior(sd=(0.003, 0.03, 0.15, 0.7), weights=(0.88, 0.07, 0.035, 0.015))
 """Heavy-tailed, so that noise is pooled away and one broken browser is not."""
+IF_MOST_DIFFER, MOST_DIFFER = (0.02, 0.13, 0.8, 0.05), 0.02
+"""The weights of those scales in the few experiments whose segments nearly all differ."""
 MARGIN = 0.02
 """A segment is harmed if it is worse by this much, than the control and than the common effect."""
 
@@ -29,9 +31,13 @@ class Segments:
     """The chance that it is."""
 
 
-def estimate_segments(totals: Totals, model: Model) -> Segments:
-    """`totals` are shaped (segments, arms), and together hold all the units."""
+def estimate_segments(totals: Totals, model: Model, shift: Floats | float = 0) -> Segments:
+    """`totals` are shaped (segments, arms), and together hold all the units.
+
+    `shift` is how far variance reduction moved each treatment's effect in the whole.
+    """
     effect, variance = effects_of(totals, model)
+    effect = effect + shift
     by_arm = [_pooled(*each, model) for each in zip(effect.T, variance.T, strict=True)]
     *ends, prob, harmed = np.stack(by_arm, axis=-1)
     lifts = np.full((3, *prob.shape), np.nan)
@@ -69,9 +75,11 @@ def _pooled(effect: Floats, variance: Floats, model: Model) -> Floats:
     spread, apart = np.array(DEVIATIONS.sd)[:, None] ** 2, effect - common[:, None, None]
     # Shaped (grid, scales of deviation, segments).
     fit = -(apart**2 / (spread + variance) + np.log(spread + variance)) / 2
-    fit += np.log(DEVIATIONS.weights)[:, None]
+    fit = np.vstack([fit + np.log(each)[:, None] for each in (DEVIATIONS.weights, IF_MOST_DIFFER)])
+    log_prior = np.add.outer(np.log([1 - MOST_DIFFER, MOST_DIFFER]), log_prior).ravel()
+    common, apart = np.tile(common, 2), np.tile(apart, (2, 1, 1))
     of_common = softmax(log_prior + logsumexp(fit, axis=1).sum(1))
-    kept = of_common > 1e-5
+    kept = of_common > 1e-4
     weights = softmax(fit[kept], axis=1) * (of_common[kept] / of_common[kept].sum())[:, None, None]
     deviation = apart[kept] * spread / (spread + variance)
     mean, sd = common[kept, None, None] + deviation, (1 / spread + 1 / variance) ** -0.5
@@ -82,7 +90,7 @@ def _pooled(effect: Floats, variance: Floats, model: Model) -> Floats:
     low, high = (
         np.tile(end, (2, 1)) for end in ((mean - 3 * sd).min((0, 1)), (mean + 3 * sd).max((0, 1)))
     )
-    for _ in range(16):
+    for _ in range(15):
         middle = (low + high) / 2
         is_under = chance(middle[:, None, None] - mean) < [[0.025], [0.975]]
         low, high = np.where(is_under, middle, low), np.where(is_under, high, middle)

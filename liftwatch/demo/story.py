@@ -11,7 +11,7 @@ from liftwatch.status import words
 from liftwatch.storage.results.overview import Overview
 from liftwatch.terminal import table
 
-STAR = "checkout"
+STAR, REGULARS = "checkout", "refill"
 
 _ROW = "  {:>3}  {:>6}  {:>10}  {:>11}  {:>13}  {}"
 _BARS = "▁▂▃▄▅▆▇█"
@@ -69,12 +69,17 @@ def ending(overviews: Sequence[Overview]) -> Iterator[str]:
                 overview.name,
                 words.verdict(overview),
                 effect.with_interval("shrunk"),
-                wording.lift(TRUTHS[overview.name].lifts[effect.row.arm]),
+                wording.lift(truth.lifts[effect.row.arm])
+                + f", not in {truth.broken_in}" * bool(truth.broken_in),
             ]
             for overview in overviews
-            for effect in [words.leading_effect(overview)]
+            for effect, truth in [(words.leading_effect(overview), TRUTHS[overview.name])]
         ),
     )
+    [regulars] = (overview for overview in overviews if overview.name == REGULARS)
+    title = style(f"{REGULARS} has regulars, and a browser in which it is broken:", bold=True)
+    told = (words.adjustment(regulars), words.reason(regulars))
+    yield "\n".join([title, *(_paragraph(text, "  ") for text in told)])
     yield "This draw was picked to be vivid. `liftwatch study errors` shows the average."
 
 

@@ -28,8 +28,10 @@ SUCCESS = (
     "converted converters conversions conversion buyers bought purchase purchased purchases "
     "orders signups clicks"
 )
+SEGMENT = "browser platform device os country region market language locale channel plan tier"
 CONTROL = "control ctrl baseline original default old off holdout a 0 false"
 EXPOSURE = "exposure exposed assignment assigned enrolled experiment impression view"
+_MOST_VALUES = 300
 
 
 def words(name: str) -> list[str]:
@@ -64,6 +66,8 @@ class Roles:
     count: Column | None
     values: list[Column]
     """The flags and numbers that are left."""
+    segments: list[Column]
+    """Labels that are likely to be fixed before exposure, as a segment must be."""
     member: Column | None = None
     """The ids that would be the unit, had the arms not been assigned to whole groups of them."""
 
@@ -107,7 +111,12 @@ def roles(profile: Profile) -> Roles:
     is_summary = arm and not unit and _is_summary(profile, time, arm, experiment)
     count = take(best(numbers, COUNT)) if is_summary else None
     values = [c for c in left if c.kind in ("flag", "number", "epoch") and not is_id(c)]
-    return Roles(profile, unit, arm, time, experiment, event, event_id, count, values, member)
+    kinds = [
+        c for c in left if c.kind == "text" and 1 < c.distinct <= _MOST_VALUES and not is_id(c)
+    ]
+    segments = [column for column in kinds if unit and strength(column.name, SEGMENT)][:3]
+    found = (unit, arm, time, experiment, event, event_id, count)
+    return Roles(profile, *found, values, segments, member)
 
 
 def _time(columns: list[Column]) -> Column | None:

@@ -219,6 +219,8 @@ def _experiment(
     result.key("where", where, "its rows of the source")
     result.key("arms", arms, "the control first")
     result.key("split", [1] * len(arms), "the planned traffic; equal by default", active=False)
+    segments = [column.name for column in seen.roles.segments]
+    result.key("segments", segments, "clear harm in one of them holds a decision")
     result.guessed.append(f"{name} tests {wording.listed(arms[1:])} against {arms[0]}")
     if not strength(arms[0], hints.CONTROL):
         result.to_check.append(f"{name}: {arms[0]} is the control; if not, reorder `arms`")
@@ -250,8 +252,8 @@ def _metrics(result: Draft, experiment: str, seen: _Source, outcomes: list[_Sour
             result.key(key, value, "a unit's rows add up" if key == "per" else "")
         if table.get("per"):
             result.to_check.append(
-                f"{name} adds up each unit's rows (`per`), which suits a count but not a duration "
-                "or a score of each row"
+                f"{name} adds up each unit's rows, which suits a count; for a duration or a score "
+                'of each row, set per = "row"'
             )
     result.guessed.append("metrics: " + ", ".join(f"{n} ({t['type']})" for n, t in metrics.items()))
     result.to_check.append(

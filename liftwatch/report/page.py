@@ -2,22 +2,20 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from liftwatch.analysis import wording
-from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.wording.alerts import direction
+from liftwatch.report import drawings
 from liftwatch.report.panels import panels
 from liftwatch.report.settings_text import settings
 from liftwatch.report.specs import AXES, KINDS, specification
-from liftwatch.status import health, words
+from liftwatch.status import health, segments, words
 from liftwatch.storage.results.overview import read_overviews
 from liftwatch.storage.results.query import open_results
 from liftwatch.storage.results.series import read_series
@@ -79,23 +77,8 @@ def _environment() -> Environment:
         words=words,
         health=health,
         settings=settings,
-        bars=_bars,
+        drawings=drawings,
+        segments=segments,
         direction=direction,
     )
     return environment
-
-
-def _bars(look: OpenLook, metric: str) -> list[dict[str, Any]]:
-    """Per treatment: where zero and each estimate lie on the metric's scale, in percent."""
-    effects = map(look.effect, look.treatments(metric))
-    numbers = [{name: each.numbers(name) for name in ("shrunk", "naive")} for each in effects]
-    known = [0, *(x for each in numbers for ends in each.values() for x in ends if x is not None)]
-    low, width = min(known), max(known) - min(known) or 1
-
-    def place(values: Sequence[float | None]) -> list[float]:
-        return [round(100 * (value - low) / width, 1) for value in values if value is not None]
-
-    return [
-        {"zero": place([0])[0], **{name: place(ends) for name, ends in each.items()}}
-        for each in numbers
-    ]

@@ -10,6 +10,11 @@ from liftwatch.analysis import wording
 from liftwatch.analysis.priors.families import prior_from_table
 from liftwatch.storage.results.overview import Overview
 
+_OF_ENROLMENT = (
+    *("source", "where", "start", "end", "phases"),
+    *("segments", "adjust", "history", "covariates"),
+)
+
 
 def settings(overview: Overview) -> list[tuple[str, str]]:
     """Labels, each with its keys as the project file spells them."""
@@ -18,9 +23,7 @@ def settings(overview: Overview) -> list[tuple[str, str]]:
     experiment = overview.definition.experiment
     shares = zip(design.arms, map(wording.percent, design.shares), strict=True)
     enrolment = {
-        key: written["experiment"][key]
-        for key in ("source", "where", "start", "end")
-        if key in written["experiment"]
+        key: written["experiment"][key] for key in _OF_ENROLMENT if key in written["experiment"]
     }
     thresholds = {
         key: _duration(value) if isinstance(value, timedelta) else value

@@ -14,6 +14,7 @@ def record(overview: Overview) -> dict[str, Any]:
         "standing_alerts": [_without(alert, "standing") for alert in overview.standing_alerts],
         "metrics": [_metric(overview, metric) for metric in overview.metrics],
         "doubts": overview.doubts,
+        "segments": overview.segments,
         "warnings": [
             {"reason": each.reason, "text": each.text, "examples": each.examples}
             for each in warnings(overview)

@@ -9,7 +9,7 @@ from click import style
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.wording.alerts import direction
-from liftwatch.status import health, words
+from liftwatch.status import health, segments, words
 from liftwatch.status.health import Notice
 from liftwatch.storage.results.overview import Overview
 from liftwatch.terminal import plain, table
@@ -50,7 +50,10 @@ def status_text(overviews: Sequence[Overview]) -> str:
 def _brief(overview: Overview) -> str:
     lines = [_headline(overview), _line("Why", words.reason(overview))]
     if overview.has_data:
-        lines += [_lift(overview), _line("Data", f"{words.basis(overview.look)}.")]
+        lines.append(_lift(overview))
+        if adjustment := words.adjustment(overview):
+            lines.append(_line("Gain", adjustment))
+        lines.append(_line("Data", f"{words.basis(overview.look)}."))
     if outlook := words.outlook(overview):
         lines.append(_line("Outlook", outlook))
     for alert in overview.standing_alerts:
@@ -93,8 +96,10 @@ def _line(label: str, text: str, colour: str | None = None) -> str:
 def _metric(overview: Overview, metric: str) -> str:
     title = f"{style(plain(metric), bold=True)} ({words.role(overview, metric)})"
     mean_name = overview.definition.experiment.metrics[metric].mean_name
-    tables = f"{_arms(overview.look, metric, mean_name)}\n\n{_effects(overview.look, metric)}"
-    return f"{title}\n{indent(tables, '  ')}"
+    tables = [_arms(overview.look, metric, mean_name), _effects(overview, metric)]
+    if metric in overview.design.deciding:
+        tables += (_segments(*group) for group in segments.groups(overview.look, metric).items())
+    return f"{title}\n" + indent("\n\n".join(tables), "  ")
 
 
 def _arms(look: OpenLook, metric: str, mean_name: str) -> str:
@@ -116,19 +121,35 @@ def _arms(look: OpenLook, metric: str, mean_name: str) -> str:
     return table(header[shown], (row[shown] for row in rows))
 
 
-def _effects(look: OpenLook, metric: str) -> str:
+def _effects(overview: Overview, metric: str) -> str:
+    look = overview.look
     control, *treatments = look.rows(metric)
     return table(
         [f"against {control.arm}", "shrunk (95%)", "naive (95%)", "valid at any look"],
         (
             [
-                f"{row.arm}, {'lift' if effect.relative else 'per unit'}",
+                f"{row.arm}, {'lift' if effect.relative else words.absolute(overview, metric)}",
                 effect.with_interval("shrunk"),
                 effect.with_interval("naive"),
                 effect.interval("sequence"),
             ]
             for row in treatments
             for effect in words.effects(look, row)
+        ),
+    )
+
+
+def _segments(title: str, rows: Sequence[segments.Segment]) -> str:
+    return table(
+        [title, "units", "shrunk (95%)", "naive"],
+        (
+            [
+                row.name + " (HARMED)" * row.is_harmed,
+                wording.count(row.units),
+                row.lift,
+                wording.lift(row.naive),
+            ]
+            for row in rows
         ),
     )
 

@@ -65,6 +65,40 @@ def role(overview: Overview, metric: str) -> str:
     return ", ".join(parts)
 
 
+def absolute(overview: Overview, metric: str) -> str:
+    """What follows a difference."""
+    name = overview.definition.experiment.metrics[metric].mean_name
+    return name if name.startswith("per ") else "in its unit"
+
+
+def adjustment(overview: Overview) -> str:
+    """What variance reduction and phases did to the primary metric; empty where nothing."""
+    look, effect = overview.look, leading_effect(overview)
+    columns, sentences = effect.row.columns, []
+    naive, adjusted, shrunk = (
+        columns.get(f"{name}_diff") for name in ("naive", "adjusted", "shrunk")
+    )
+    if naive is None or adjusted is None or shrunk is None or adjusted == naive:
+        return ""
+    if 0 < (left := columns["variance_left"]) < 1:
+        saved = float(f"{look.units * (1 / left - 1):.2g}")
+        days = f", or {wording.days(overview.days * (1 / left - 1))}" if overview.days else ""
+        sentences.append(
+            f"Variance reduction left {left:.0%} of the variance, which is worth about "
+            f"{counted(round(saved), 'more unit')}{days}."
+        )
+    cause = "how the arms' units differed before exposure"
+    cause = (
+        "the changes of split" + f" and for {cause}" * (left < 1) if look.design.phases else cause
+    )
+    sentences.append(
+        f"Corrected for {cause}, the naive {effect.value('naive')} is {effect.value('adjusted')}."
+    )
+    if not min(0, naive) <= shrunk <= max(0, naive):
+        sentences.append("That is what is shrunk, so the result need not lie nearer to zero.")
+    return " ".join(sentences)
+
+
 def alert_title(alert: Row) -> str:
     return messages.title(alert["kind"], alert["arm"])
 
@@ -83,6 +117,9 @@ def standing_alert(overview: Overview, alert: Row) -> str:
         return f"Stale: no new events have arrived {since} {messages.STALE_REMEDY}"
     if alert["kind"] == "harm":
         metric = alert["metric"] or overview.experiment["primary_metric"]
+        if alert["segment"]:
+            column, value = alert["segment"]
+            return f'{alert["arm"]} harms {metric} only where {column} is "{value}" {since}'
         return f"Consider stopping {alert['arm']}: it does harm on {metric} {since}"
     sentence = f"{alert_title(alert)} {since}"
     if alert not in other_alerts(overview):

@@ -30,6 +30,10 @@ _QUERIES = {
         from health left join examples using (source, reason)
         order by metric nulls first, rows desc nulls last, reason, detail
     """,
+    "ages": """
+        select experiment, epoch(arg_max(as_of - since, look)) / 86400 as days
+        from stored.enrolment group by all
+    """,
     "doubts": "from doubts",
     "segments": "from segments",
     "since_exposure": "from since_exposure",
@@ -55,6 +59,7 @@ class Overview:
     looks: list[Row]
     arms: list[Row]
     trajectory: list[Row]
+    ages: list[Row]
     doubts: list[Row]
     segments: list[Row]
     since_exposure: list[Row]
@@ -92,6 +97,11 @@ class Overview:
         doubts = [Doubt(**row) for row in self.doubts]
         rest = {"doubts": doubts, "segments": self.segments, **self.looks[0]}
         return OpenLook(self.name, self.design, self.arms, self.trajectory, **rest)
+
+    @property
+    def days(self) -> float | None:
+        """From the first enrolment to the open look."""
+        return self.ages[0]["days"] if self.ages else None
 
     @property
     def outlook(self) -> Outlook:

@@ -54,10 +54,13 @@ def test_the_demo_makes_its_point(played):
     assert project.sql("select experiment, verdict from experiments").rows() == [
         ("checkout", "ship"),
         ("popup", "keep_control"),
+        ("refill", "hold"),
         ("search", "continue"),
     ]
     assert project.sql("from runs").height == len(files.BATCH_DAYS)
-    assert not any(record["warnings"] for record in project.status())
+    warned = [(r["experiment"], w["reason"]) for r in project.status() for w in r["warnings"]]
+    assert warned == [("refill", "harm")]
+    assert "Variance reduction left" in output and '"Firefox"' in output
     [(naive, shrunk)] = project.sql(
         "select max(naive_lift) - min(naive_lift), max(shrunk_lift) - min(shrunk_lift) "
         "from trajectory where experiment = 'checkout' and metric = 'bought'"

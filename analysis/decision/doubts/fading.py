@@ -7,6 +7,7 @@ import numpy as np
 from liftwatch.analysis import wording
 from liftwatch.analysis.breakdown import Parts
 from liftwatch.analysis.decision.doubts.facts import Facts, Finding
+from liftwatch.analysis.decision.doubts.split import changes_of_split
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.naive import direction, estimate_naive
 from liftwatch.analysis.estimates.segments import effects_of
@@ -20,7 +21,8 @@ def later_units(facts: Facts) -> Iterator[Finding]:
     metric, leader = facts.design.primary, facts.look.leader
     days, model = facts.breakdown.enrolled_days.get(metric), facts.design.models[metric]
     treatment = facts.design.arms.index(leader.arm) - 1
-    if days and leader.shrunk_prob > 0.5 and (halves := faded(days, model, treatment)):
+    halves = days and leader.shrunk_prob > 0.5 and faded(days, model, treatment)
+    if halves and not changes_of_split(facts):  # which is in doubt already, and explains this
         early, late = estimate_naive(halves.totals, model).lift[:, treatment]
         yield Finding(
             f"The lift of {leader.arm} in {metric} is fading: {wording.lift(early)} among the "

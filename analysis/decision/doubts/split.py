@@ -58,9 +58,10 @@ def split_in_segments(facts: Facts) -> Iterator[Finding]:
     for column, parts in columns.items():
         for units, shares in zip(parts.units.swapaxes(0, 1), plans, strict=True):
             if all(shares) and tests * (p := sample_ratio_p(units, shares)).min() < MISMATCH_P:
-                counts = zip(facts.design.arms, units[p.argmin()], strict=True)
+                worst = int(p.argmin())
+                counts = zip(facts.design.arms, units[worst], strict=True)
                 yield Finding(
-                    f'Among the units whose {column} is "{parts.names[int(p.argmin())]}", the split is '
+                    f'Among the units whose {column} is "{parts.names[worst]}", the split is '
                     "off by more than chance explains: "
                     f"{wording.listed([f'{arm} has {wording.count(n)}' for arm, n in counts])}.",
                     "Check assignment and logging there, and that no arm changes that column.",
