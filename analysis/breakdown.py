@@ -11,6 +11,7 @@ from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates.adjusted import combine_phases
 from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.segments import effects_of, estimate_segments
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.analysis.totals import Floats, Moments, Totals
 
@@ -40,7 +41,7 @@ class Parts:
     def totals(self) -> Totals:
         """Shaped (parts, arms), with the phases combined."""
         raw, *phases = map(self._totals, (self.sums.sum(1), *self.sums.swapaxes(0, 1)))
-        return combine_phases(type(self.metric), raw, phases)
+        return combine_phases(KINDS[self.metric.type], raw, phases)
 
     def _totals(self, sums: Floats) -> Totals:
         n, y_units, y_size, y, yy, x_units, x_size, x, xx, xy = np.moveaxis(sums, -1, 0)

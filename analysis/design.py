@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from liftwatch.analysis.metrics import KINDS
-from liftwatch.analysis.metrics.kind import Better, Metric
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior
+from liftwatch.analysis.metrics.scales import Amounts, Better
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 
-Kind = type[Metric]
+Kind = type[Amounts]
 
 MAX_ARMS = 50
 MAX_UNITS = 10**12

@@ -22,7 +22,8 @@ from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.posterior import estimate_shrunk
 from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
 from liftwatch.analysis.estimates.sequence import ALPHA, confidence_sequence
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, normal
+from liftwatch.analysis.priors.families import normal
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR
 from liftwatch.analysis.simulation.draws import (
     Baseline,
     Setting,

@@ -17,9 +17,10 @@ import polars as pl
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.posterior import estimate_shrunk
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.priors.families import normal
 from liftwatch.analysis.priors.learning import fit_prior, likelihoods
 from liftwatch.analysis.priors.past import PastExperiment, screen
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 from liftwatch.analysis.totals import Totals
 from liftwatch.terminal import table
 

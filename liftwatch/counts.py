@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from liftwatch.analysis.design import MAX_ARMS, MAX_UNITS, Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates.posterior import estimate_all
-from liftwatch.analysis.metrics.kind import Better
+from liftwatch.analysis.metrics.scales import Better
 from liftwatch.analysis.priors.families import beta_from_setting, prior_from_table
 from liftwatch.analysis.totals import Floats, Totals
 

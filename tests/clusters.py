@@ -3,14 +3,14 @@
 import numpy as np
 
 from liftwatch.analysis.histogram import BIN_RATIO, Histogram
-from liftwatch.analysis.metrics import KINDS
+from liftwatch.analysis.metrics import table_of
 from liftwatch.analysis.totals import Moments
 
 METRICS = {
-    "ratio": KINDS["ratio"](type="ratio", numerator="large", denominator="rows"),
-    "mean per row": KINDS["mean"](type="mean", value="x", per="row"),
-    "p50": KINDS["quantile"](type="quantile", value="x", q=0.5),
-    "p95": KINDS["quantile"](type="quantile", value="x", q=0.95),
+    "ratio": table_of("ratio")(type="ratio", numerator="large", denominator="rows"),
+    "mean per row": table_of("mean")(type="mean", value="x", per="row"),
+    "p50": table_of("quantile")(type="quantile", value="x", q=0.5),
+    "p95": table_of("quantile")(type="quantile", value="x", q=0.95),
 }
 """The ratio is the share of the rows that are over `LARGE`."""
 LARGE = 40

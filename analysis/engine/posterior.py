@@ -13,7 +13,7 @@ from liftwatch.analysis.engine.likelihoods import LOGISTIC, Binomial, Likelihood
 from liftwatch.analysis.engine.pairs import Pairs, Table, tables
 from liftwatch.analysis.engine.plane import BetaPlane, Plane
 from liftwatch.analysis.engine.quadrature import Indices, in_blocks, normalised
-from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.totals import Floats
 
 _FLAT_SD = 1e40  # leaves the arms independent

@@ -13,7 +13,7 @@ from scipy.special import log_ndtr
 from liftwatch.analysis.design import Design, Model
 from liftwatch.analysis.engine.likelihoods import Likelihood
 from liftwatch.analysis.estimates.naive import direction
-from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.totals import Floats, Totals
 
 GAINS = Prior(sd=(0.015, 0.06, 0.25, 1.0), weights=(0.38, 0.34, 0.25, 0.03))

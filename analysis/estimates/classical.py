@@ -10,7 +10,7 @@ from scipy.special import ndtr, stdtr, xlog1py
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.naive import estimate_naive
-from liftwatch.analysis.metrics.kind import Better
+from liftwatch.analysis.metrics.scales import Better
 from liftwatch.analysis.totals import Floats, Totals
 
 # Reached by three billion units at the earliest.

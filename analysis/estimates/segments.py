@@ -8,7 +8,7 @@ from scipy.special import logsumexp, ndtr, softmax
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.bayes_factor import contrast
 from liftwatch.analysis.estimates.naive import direction
-from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.totals import Floats, Totals
 
 DEVIATIONS = Prior(sd=(0.003, 0.03, 0.15, 0.7), weights=(0.88, 0.07, 0.035, 0.015))

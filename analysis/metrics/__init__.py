@@ -1,17 +1,24 @@
-"""The kinds of metric. Each is one module, and `kind.py` says what it must provide."""
+"""The kinds of metric. Each is the module of its name, and `kind.py` says what it must provide."""
 
-from liftwatch.analysis.metrics.conversion import Conversion
-from liftwatch.analysis.metrics.kind import Metric
-from liftwatch.analysis.metrics.mean import Mean
-from liftwatch.analysis.metrics.quantile import Quantile
-from liftwatch.analysis.metrics.ratio import Ratio
-from liftwatch.analysis.metrics.revenue import Revenue
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-KINDS: dict[str, type[Metric]] = {
-    "conversion": Conversion,
-    "revenue": Revenue,
-    "mean": Mean,
-    "ratio": Ratio,
-    "quantile": Quantile,
+from liftwatch.analysis.metrics.scales import Amounts, Rates, SignedAmounts
+
+if TYPE_CHECKING:
+    from liftwatch.analysis.metrics.kind import Metric
+
+KINDS: dict[str, type[Amounts]] = {
+    "conversion": Rates,
+    "revenue": Amounts,
+    "mean": SignedAmounts,
+    "ratio": Amounts,
+    "quantile": Amounts,
 }
-"""By the `type` that the project file gives."""
+"""The scale of each `type` that the project file can give."""
+
+
+def table_of(kind: str) -> "type[Metric]":
+    """Its keys, and how it is counted."""
+    table: type[Metric] = getattr(import_module(f"{__name__}.{kind}"), kind.capitalize())
+    return table

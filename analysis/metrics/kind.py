@@ -1,15 +1,13 @@
-"""What a kind of metric declares: its keys, the values it needs of each unit, and its statistics.
+"""What a kind of metric declares: its keys, and the values that it needs of each unit.
 
 The defaults suit any amount per unit. Every command reads the project file, so a kind imports
 numpy only within the methods that need it.
 """
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from liftwatch.analysis import wording
 from liftwatch.analysis.keys import (
     Affects,
     Guardrail,
@@ -22,12 +20,11 @@ from liftwatch.analysis.keys import (
     WindowKey,
     key,
 )
+from liftwatch.analysis.metrics.scales import Better
 
 if TYPE_CHECKING:
-    from liftwatch.analysis.metrics.links import Linked
-    from liftwatch.analysis.totals import Floats, Moments, Summary, Totals
+    from liftwatch.analysis.totals import Moments, Summary
 
-Better = Literal["higher", "lower"]
 
 NEEDS_EVENTS = "this needs each unit's events; apply it where the totals are made"
 
@@ -77,14 +74,8 @@ class Metric(Table):
     )
     prior: PriorTable | None = key("By default the experiment's prior.", affects=Affects.ESTIMATES)
 
-    ceiling: ClassVar[float] = math.inf
-    """The most that an arm's mean can be."""
-    is_signed: ClassVar[bool] = False
-    """Whether its prior is on a difference, so that the mean may have either sign."""
     has_rows: ClassVar[bool] = True
     """Whether it reads outcomes itself, or only builds on other metrics."""
-    converters_name: ClassVar[str] = "non-zero values"
-    word_mean = staticmethod(wording.amount)
 
     # Settings
 
@@ -144,31 +135,3 @@ class Metric(Table):
     def summarise(self, moments: "Moments") -> "Summary":
         """Each arm's mean and variance, from the sums and cross-products of its `values`."""
         return moments.of_mean()
-
-    # Statistics, which see only the totals
-
-    @classmethod
-    def link(cls, totals: "Totals", beta: tuple[float, float] = (1.0, 1.0)) -> list["Linked"]:
-        """The likelihood of each look. `beta` is the conjugate prior of a rate."""
-        from liftwatch.analysis.metrics import links
-
-        return links.identity(totals) if cls.is_signed else links.log_where_positive(totals)
-
-    @classmethod
-    def degrees_of_freedom(cls, units: "Floats") -> "Floats":
-        return units - 1
-
-    @classmethod
-    def informative_units(cls, totals: "Totals") -> "Floats":
-        """The units that an arm's variance rests on."""
-        return totals.converters
-
-    @classmethod
-    def made_possible(cls, totals: "Totals") -> "Totals":
-        """Totals that were extrapolated or corrected, as the nearest that real units could give."""
-        return totals
-
-    @classmethod
-    def with_effects(cls, mean: float, effects: "Floats") -> "Floats":
-        """For simulations: the mean after effects on the scale of the prior."""
-        return mean * math.e**effects

@@ -17,8 +17,6 @@ class Mean(Amount):
     type: Literal["mean"]
     per: Literal["unit", "row"] | None = key("Whether a unit's rows add up, or all are averaged.")
 
-    is_signed = True
-
     def mistakes(self, reads: Reads, metrics: Mapping[str, Metric]) -> Iterator[Mistake]:
         yield from super().mistakes(reads, metrics)
         if self.per and not self.value:

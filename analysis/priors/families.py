@@ -1,4 +1,4 @@
-"""Priors on the effect. Every family is a weighted set of normal scales.
+"""The families of priors that the project file can name.
 
 A family is a function, whose parameters are its keys in the project file.
 No numpy here: every command reads the project file, and most never estimate anything.
@@ -6,7 +6,6 @@ No numpy here: every command reads the project file, and most never estimate any
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from inspect import signature
 from typing import Annotated, Any
@@ -14,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from liftwatch.analysis.errors import UsageError, nearest
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior, solve
 
 MIN_SD, MAX_SD = 1e-6, 10.0
 MAX_SCALES = 100
@@ -27,30 +27,6 @@ Size = Annotated[Number, Field(gt=0)]
 Share = Annotated[Size, Field(lt=1)]
 Shape = Annotated[Number, Field(ge=MIN_BETA, le=MAX_BETA)]
 _SCALES = Field(min_length=1, max_length=MAX_SCALES)
-
-
-@dataclass(frozen=True)
-class Prior:
-    """`sd` is the standard deviation of the log ratio between two arms; `weights` sum to one."""
-
-    sd: tuple[float, ...]
-    weights: tuple[float, ...]
-
-    def scaled(self, factor: float) -> "Prior":
-        """The same shape, with effects `factor` times as large."""
-        return Prior(tuple(sd * factor for sd in self.sd), self.weights)
-
-    def within(self, share: float) -> float:
-        """The absolute log ratio that `share` of effects stay under."""
-
-        def covered(size: float) -> float:
-            parts = zip(self.sd, self.weights, strict=True)
-            return sum(weight * math.erf(size / sd / math.sqrt(2)) for sd, weight in parts)
-
-        return _solve(covered, share, min(self.sd) * 1e-9, max(self.sd) * 10)
-
-
-DEFAULT_PRIOR = Prior(sd=(0.003, 0.015, 0.06, 0.25, 1.0), weights=(0.35, 0.25, 0.22, 0.16, 0.02))
 
 
 def default() -> Prior:
@@ -173,7 +149,7 @@ def _sized(
     if family is not mixture and (both := settings.keys() & {"scale", "sd"}):
         raise UsageError(f'"within" and "{both.pop()}" both set its width. Keep one.')
     if "scale" in signature(family).parameters:  # a grid's cut stays put as its scale moves
-        scale = _solve(lambda s: family(s, **settings).within(share), size, size / 1e4, size * 100)
+        scale = solve(lambda s: family(s, **settings).within(share), size, size / 1e4, size * 100)
         settings = {**settings, "scale": scale}
     prior: Prior = _validator(family).validate_python(settings)
     return prior.scaled(size / prior.within(share))
@@ -192,11 +168,3 @@ def _grid(scale: float, density: Callable[[float], float], step: float) -> Prior
     weights[0] += sum(mass[:first])
     weights[-1] += sum(mass[last + 1 :])
     return mixture(sd[first : last + 1], weights)
-
-
-def _solve(rising: Callable[[float], float], target: float, low: float, high: float) -> float:
-    """Bisection on a log scale."""
-    for _ in range(50):
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if rising(middle) < target else (low, middle)
-    return high

@@ -10,8 +10,9 @@ from scipy.special import stdtrit
 
 from liftwatch.analysis.design import Kind, Rule
 from liftwatch.analysis.estimates.posterior import log_evidence
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, mixture
+from liftwatch.analysis.priors.families import mixture
 from liftwatch.analysis.priors.past import PastExperiment
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 from liftwatch.analysis.totals import Floats, Totals
 
 # About a factor of two apart, with the default's own scales among them.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from liftwatch.analysis.decision.validity import MISMATCH_P, SEVERAL_ARMS_SHARE
 from liftwatch.analysis.design import Design, Kind
 from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
-from liftwatch.analysis.metrics.conversion import Conversion
+from liftwatch.analysis.metrics.scales import Rates
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 
 ONE_ARM = "fewer than two arms with units"
@@ -41,7 +41,7 @@ class PastExperiment:
         shares: Sequence[float] | None = None,
     ) -> Self:
         totals = Totals.from_counts(units, converters)
-        return cls(name, Conversion, totals, totals.n, shares)
+        return cls(name, Rates, totals, totals.n, shares)
 
     @classmethod
     def from_looks(cls, name: str, design: Design, enrolment: Enrolment, primary: Totals) -> Self:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from liftwatch.analysis.design import Design, Kind
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 
 SECONDS_A_DAY = 86_400

@@ -12,8 +12,8 @@ from liftwatch.analysis import wording
 from liftwatch.analysis.decision.outlook import check_rule
 from liftwatch.analysis.design import MAX_ARMS, Design, Model, Rule
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.metrics.kind import Better
-from liftwatch.analysis.priors.families import Prior
+from liftwatch.analysis.metrics.scales import Better
+from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.simulation.draws import MIN_CONVERTERS, SECONDS_A_DAY, Baseline, Setting
 from liftwatch.analysis.totals import Enrolment, Totals
 

@@ -11,7 +11,8 @@ from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.classical import PValues, fisher_test, z_test
 from liftwatch.analysis.estimates.naive import Naive, estimate_naive
 from liftwatch.analysis.estimates.posterior import Posterior, estimate_conjugate, estimate_shrunk
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.priors.families import normal
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 from liftwatch.analysis.simulation.stopping import SIGNIFICANT
 from liftwatch.analysis.totals import Floats, Totals
 

@@ -9,9 +9,9 @@ import tomlkit
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Rule
 from liftwatch.analysis.priors import past
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior
 from liftwatch.analysis.priors.learning import DEFAULT_WORTH, Gain, Learned
 from liftwatch.analysis.priors.past import Screening
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 from liftwatch.terminal import plain, table
 
 FEW = 30

@@ -39,8 +39,7 @@ def _beta(text: str) -> tuple[float, float]:
 @click.option(
     "--conjugate-prior",
     type=_beta,
-    default="uniform",
-    show_default=True,
+    show_default="uniform",
     metavar="BETA",
     help="uniform, jeffreys, or A,B for Beta(A, B).",
 )

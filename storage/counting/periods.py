@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from liftwatch.analysis.errors import LiftwatchError
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.counting.clock import hour_of
 from liftwatch.storage.counting.events import Rows, row_text
@@ -155,7 +156,7 @@ def _running(definition: Definition, periods: Relation, looks: Relation) -> str:
     """Each metric's sums up to each look, beside its settings."""
     experiment = definition.experiment
     metrics = [
-        f"""({literal(name)}, {literal(source)}, {literal(metric.ceiling)}::double,
+        f"""({literal(name)}, {literal(source)}, {literal(KINDS[metric.type].ceiling)}::double,
         {"null" if cumulative is None else cumulative}::boolean,
         {bool(columns["converters"])}, {bool(columns.get("below_converters"))},
         {"products" in columns})"""
@@ -212,7 +213,7 @@ def _refuse_impossible(con: Connection, definition: Definition, running: Relatio
     for row in rows(con, query):
         metric = definition.experiment.metrics[row["metric"]]
         problem = f'"{metric.squares}" is too small to be the sum of their squared values'
-        if metric.ceiling < math.inf:
+        if KINDS[metric.type].ceiling < math.inf:
             problem = "the converters are not between zero and the units"
         if row["in_products"]:
             metric, problem = (

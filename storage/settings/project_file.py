@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.analysis.keys import Key, Mistake, Table
-from liftwatch.analysis.metrics import KINDS
+from liftwatch.analysis.metrics import KINDS, table_of
 from liftwatch.storage import layout
 from liftwatch.storage.settings.consistency import inconsistencies
 from liftwatch.storage.settings.tables import Experiment, Rule, Settings
@@ -148,7 +148,7 @@ def _explain(error: ErrorDetails) -> str:
     path = error["loc"]
     match error["type"]:
         case "extra_forbidden" if len(path) == 6 and any(
-            path[5] in kind.model_fields for kind in KINDS.values()
+            path[5] in table_of(kind).model_fields for kind in KINDS
         ):
             return f"a {path[4]} has no use for this key; remove it"
         case "union_tag_invalid":
@@ -170,7 +170,7 @@ def _keys_beside(key: Key) -> list[str]:
             table = table.model_fields[str(part)].annotation
             table = next((kind for kind in get_args(table) if type(None) in get_args(table)), table)
         else:
-            table = get_args(table)[1] if get_origin(table) is dict else KINDS[str(part)]
+            table = get_args(table)[1] if get_origin(table) is dict else table_of(str(part))
     nested = {Settings: ["defaults"], Experiment: [f"rule.{name}" for name in Rule.model_fields]}
     return [*table.model_fields, *nested.get(table, [])]
 

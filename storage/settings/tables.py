@@ -25,7 +25,7 @@ from liftwatch.analysis.keys import (
     Where,
     key,
 )
-from liftwatch.analysis.metrics import KINDS
+from liftwatch.analysis.metrics import KINDS, table_of
 from liftwatch.analysis.metrics.kind import Metric, Value
 from liftwatch.analysis.priors.families import beta_from_setting, prior_from_table
 
@@ -64,7 +64,7 @@ ConjugatePrior = Annotated[
 if TYPE_CHECKING:
     AnyMetric = Metric
 else:
-    AnyMetric = Annotated[Union[*KINDS.values()], Field(discriminator="type")]
+    AnyMetric = Annotated[Union[*map(table_of, KINDS)], Field(discriminator="type")]
 
 
 class Source(Table):

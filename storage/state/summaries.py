@@ -5,6 +5,7 @@ import polars as pl
 
 from liftwatch.analysis.estimates.adjusted import Covariates, Phase, adjust
 from liftwatch.analysis.histogram import Histogram
+from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.totals import Floats, Moments, Summary
 from liftwatch.storage.counting.count import Counted
 from liftwatch.storage.counting.relations import from_frame
@@ -52,7 +53,7 @@ def totals_of(con: Connection, definition: Definition, counted: Counted) -> pl.D
             )
             for stratum in range(strata)
         ]
-        adjusted = _frame(vars(adjust(type(metric), whole.totals, phases)))
+        adjusted = _frame(vars(adjust(KINDS[metric.type], whole.totals, phases)))
         raw = _frame(vars(whole.totals) | {"sum": whole.total, "mean": whole.mean})
         cap = "cap" if experiment.values[name][0].cap else pl.lit(None, pl.Float64)
         keys = first.select("metric", "look", "arm", counted="n", cap=cap)

@@ -15,13 +15,8 @@ from liftwatch.analysis.estimates.posterior import (
     log_evidence,
 )
 from liftwatch.analysis.metrics import KINDS
-from liftwatch.analysis.priors.families import (
-    DEFAULT_PRIOR,
-    horseshoe,
-    normal,
-    spike_slab,
-    student_t,
-)
+from liftwatch.analysis.priors.families import horseshoe, normal, spike_slab, student_t
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR
 from liftwatch.analysis.totals import Totals
 
 PRIORS = [DEFAULT_PRIOR, normal(0.1), student_t(), DEFAULT_PRIOR, horseshoe(), spike_slab()]

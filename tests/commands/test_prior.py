@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, prior_from_table
+from liftwatch.analysis.priors.families import prior_from_table
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR
 from liftwatch.cli import main
 
 HEADER = "experiment,arm,units,converters\n"

@@ -8,7 +8,8 @@ from value_totals import totals_of
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.posterior import estimate_all, estimate_conjugate, estimate_shrunk
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, normal
+from liftwatch.analysis.priors.families import normal
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR
 from liftwatch.analysis.totals import Totals
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -5,13 +5,8 @@ from pytest import approx
 from scipy import integrate, stats
 
 from liftwatch.analysis.errors import UsageError
-from liftwatch.analysis.priors.families import (
-    DEFAULT_PRIOR,
-    FAMILIES,
-    Prior,
-    beta_from_setting,
-    prior_from_table,
-)
+from liftwatch.analysis.priors.families import FAMILIES, beta_from_setting, prior_from_table
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 
 
 def share_within(prior, size):

@@ -6,9 +6,10 @@ from scipy.special import expit, softmax
 
 from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.priors import learning
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR, Prior, normal
+from liftwatch.analysis.priors.families import normal
 from liftwatch.analysis.priors.learning import SCALES, fit_prior, fit_weights, learn, likelihoods
 from liftwatch.analysis.priors.past import PastExperiment
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR, Prior
 from liftwatch.analysis.totals import Totals
 
 DEFAULT = np.array(

@@ -11,7 +11,7 @@ from liftwatch.analysis.decision.verdicts import Verdict
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates.posterior import estimate_shrunk
-from liftwatch.analysis.priors.families import DEFAULT_PRIOR
+from liftwatch.analysis.priors.prior import DEFAULT_PRIOR
 from liftwatch.analysis.simulation.draws import (
     Baseline,
     Setting,

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from liftwatch.analysis.metrics import KINDS
+from liftwatch.analysis.metrics import KINDS, table_of
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.tables import Experiment, Rule, Settings, Source
 
@@ -44,7 +44,7 @@ TABLES = {
     ("sources", "s"): Source,
     ("experiments", "e"): Experiment,
     ("experiments", "e", "rule"): Rule,
-    **{("experiments", "e", "metrics", name): kind for name, kind in KINDS.items()},
+    **{("experiments", "e", "metrics", name): table_of(name) for name in KINDS},
 }
 
 
