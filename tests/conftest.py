@@ -8,17 +8,7 @@ from projects import Sandbox
 from liftwatch.storage import database
 
 # Started first, so that neither worker is left alone with one of them at the end.
-LONGEST = (
-    "audit",
-    "batching",
-    "counting",
-    "run",
-    "docs",
-    "tracked",
-    "deliver",
-    "doubts",
-    "crashes",
-)
+LONGEST = ("doubts", "contract", "counting", "run", "batching", "demo", "docs", "crashes")
 
 
 def pytest_configure():

@@ -62,3 +62,15 @@ import liftwatch.analysis.audit, liftwatch.analysis.estimates.posterior
 assert not {"jax", "polars", "scipy.stats"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_revenue_from_sums_and_squares_has_welchs_interval():
+    rng = np.random.default_rng(0)
+    a, b = (rng.lognormal(3, 1, n) * (rng.random(n) < 0.2) for n in (3000, 2000))
+    counts = [[f(x) for x in (a, b)] for f in (len, np.count_nonzero)]
+    sums, squares = ([np.sum(x**power) for x in (a, b)] for power in (1, 2))
+    [row] = liftwatch.estimate(*counts, sums=sums, squares=squares).to_dicts()
+    error = (a.var(ddof=1) / len(a) + b.var(ddof=1) / len(b)) ** 0.5
+    assert row["naive_diff_high"] == pytest.approx(b.mean() - a.mean() + 1.959964 * error)
+    with pytest.raises(liftwatch.LiftwatchError, match="and then square it"):
+        liftwatch.estimate(*counts, sums=squares, squares=sums)

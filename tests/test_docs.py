@@ -16,7 +16,6 @@ from liftwatch.storage.settings.project_file import load_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = ("articles.md", "rule.md", "models.md")  # simulations at full size; compiling the sampler
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -37,11 +36,8 @@ def run_command(line):
     assert (program, result.exit_code) == ("liftwatch", 0), f"{line}\n{result.output}"
 
 
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param(page, marks=[pytest.mark.drill] * (page.name in SLOW)) for page in PAGES],
-    ids=lambda page: page.name,
-)
+@pytest.mark.drill
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_work(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     names = {}

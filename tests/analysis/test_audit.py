@@ -31,6 +31,7 @@ def assert_agrees(totals, model):
     assert audit.agrees and audit.effective_draws > 1000 and audit.divergences == 0
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("arms", [2, *(pytest.param(n, marks=pytest.mark.drill) for n in (3, 5))])
 @pytest.mark.parametrize(
     "prior", [normal(0.1), student_t(), horseshoe(0.2), spike_slab(), Model().prior]

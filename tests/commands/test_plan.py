@@ -88,7 +88,9 @@ def test_options_reach_the_simulation():
 def test_a_running_experiment_gives_its_rule_baselines_and_traffic(project):
     seen = as_json("checkout", *project, *SMALL)
     setting = seen["setting"]
-    assert setting["baselines"]["spent"] == pytest.approx({"rate": 0.2, "variation": 0.5})
+    assert setting["baselines"]["spent"] == pytest.approx(
+        {"rate": 0.2, "variation": 0.5, "variance_left": 1}
+    )
     assert setting["baselines"]["stayed"]["rate"] == 0.5
     assert setting["units_a_day"] == pytest.approx(1440, rel=1e-3)
     assert (setting["look_every"], setting["looks"]) == (250, 32)
@@ -103,7 +105,9 @@ def test_options_override_a_running_experiment(project):
     setting = as_json("checkout", *project, *SMALL, "--baseline", "9%", "--min-units", "0")[
         "setting"
     ]
-    assert setting["baselines"]["spent"] == pytest.approx({"rate": 0.09, "variation": 0.5})
+    assert setting["baselines"]["spent"] == pytest.approx(
+        {"rate": 0.09, "variation": 0.5, "variance_left": 1}
+    )
     assert (setting["rule"]["min_chance"], setting["rule"]["min_units"]) == (0.9, 0)
 
 

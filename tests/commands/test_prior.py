@@ -92,6 +92,7 @@ def test_with_nothing_fit_to_learn_from_it_says_why(tmp_path):
     assert "fewer than two arms with units: alone" in result.stderr
 
 
+@pytest.mark.drill
 def test_a_project_teaches_what_its_concluded_experiments_would_as_a_catalogue(tmp_path):
     experiments = {  # settings, type, and each arm's buyers and units
         "won": ("", "conversion", (100, 2000), (190, 2000)),

@@ -101,6 +101,7 @@ def charts_of(page, number):
     return form
 
 
+@pytest.mark.drill
 def test_the_charts_are_drawn_and_follow_their_controls(page, hostile):
     form = charts_of(page, 1)
     lift = form.locator("[data-kind=lift]")
@@ -136,6 +137,7 @@ def test_the_charts_are_drawn_and_follow_their_controls(page, hostile):
     expect(page.locator("#experiment-2")).to_contain_text("No unit has enrolled yet")
 
 
+@pytest.mark.drill
 def test_names_stay_text_in_the_page(page):
     form = charts_of(page, 1)
     assert page.locator("h2").first.inner_text() == EXPERIMENT
@@ -150,6 +152,7 @@ def test_names_stay_text_in_the_page(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+@pytest.mark.drill
 def test_the_page_may_not_make_a_request(browser, report):
     page = browser.new_page()
     page.goto(report.as_uri())
@@ -180,6 +183,7 @@ def test_an_experiment_without_data_needs_no_script(hostile, tmp_path):
     assert "<script" not in text
 
 
+@pytest.mark.drill
 def test_names_stay_text_in_notebooks_and_images(hostile, tmp_path):
     chart = hostile.chart(EXPERIMENT, "chance", arm=QUOTED, by="date", conjugate=True)
     assert not any(tag in json.dumps(chart.to_dict()) for tag in ("</", "<!--", "<script"))

@@ -87,6 +87,7 @@ def test_mistakes_name_their_remedy(shipped, project):
     assert "liftwatch run" in never_run.stderr
 
 
+@pytest.mark.drill
 def test_says_what_is_missing_until_the_experiment_is_concluded(project):
     project.shop(metrics={"bought": BOUGHT}).enrol(UNCLEAR)
     project.run_ok()
@@ -107,7 +108,8 @@ def test_says_what_is_missing_until_the_experiment_is_concluded(project):
 
 
 def test_an_alert_can_outlast_its_verdict(project):
-    project.shop(metrics={"bought": BOUGHT}, prior={"sd": 0.5}, rule={"max_risk": 0.01})
+    settings = {"prior": {"sd": 0.5}, "rule": {"max_risk": 0.01}, "accept": ["fading"]}
+    project.shop(metrics={"bought": BOUGHT}, **settings)
     project.enrol({"A": (100, 2000), "B": (155, 2000)})
     project.run_ok()
     project.enrol({"A": (50, 500), "B": (20, 500)}, name="2", start=11)
@@ -184,6 +186,7 @@ def test_a_failed_update_is_told_with_the_old_results(project):
     assert "B 200 10.0%" in text
 
 
+@pytest.mark.drill
 def test_many_experiments_make_a_table_that_keeps_its_warnings(project):
     def experiment(**settings):
         return {"source": "seen", "arms": ["A", "B"], "metrics": {"m": {"type": "mean"}}} | settings

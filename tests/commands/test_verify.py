@@ -30,6 +30,7 @@ def tamper(path, statement):
         con.execute(statement).fetchall()
 
 
+@pytest.mark.drill
 def test_sound_looks_agree_even_after_the_sources_moved_on(stored):
     stored.conclude("e")
     stored.enrol({"A": (5, 50), "B": (8, 50)}, name="2", start=9)
@@ -39,6 +40,7 @@ def test_sound_looks_agree_even_after_the_sources_moved_on(stored):
     assert "agrees at all 6 looks" in result.stdout and "R-hat" in result.stdout
 
 
+@pytest.mark.drill
 def test_a_concluded_experiment_that_has_left_the_project_file_is_rebuilt(project, monkeypatch):
     monkeypatch.setattr(verify, "audit_look", lambda *_, seed: None)
     project.shop().enrol({"A": (5, 50), "B": (8, 50)})
@@ -51,6 +53,7 @@ def test_a_concluded_experiment_that_has_left_the_project_file_is_rebuilt(projec
         assert verify.verify(project.folder, "e", [1], 0, lambda *_: None).disagreements == []
 
 
+@pytest.mark.drill
 def test_a_tampered_estimate_is_caught_twice_and_a_rerun_mends_it(stored):
     statement = "update stored.trajectory set shrunk_prob = 0.5 where look = 6"
     tamper(layout.results_file(stored.folder), statement)

@@ -44,6 +44,7 @@ def test_a_webhook_gets_the_row_of_alerts_once(project):
     assert statuses(project) == [("e-1", "team", "delivered", 1)]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     "faults",
     [
@@ -106,6 +107,7 @@ def test_a_hanging_channel_holds_up_no_other(project, monkeypatch):
     assert statuses(project) == [("e-1", "a", "delivered", 2), ("e-1", "b", "delivered", 1)]
 
 
+@pytest.mark.drill
 def test_channels_get_only_what_they_ask_for(project):
     with Webhook() as team, Webhook() as pager:
         alerts = hook(team.url) | {"pager": {"webhook": pager.url, "kinds": ["keep_control"]}}
@@ -130,6 +132,7 @@ def test_retry_after_may_be_a_date():
     assert garbled.pause == 0
 
 
+@pytest.mark.drill
 def test_a_long_retry_after_outlasts_the_run(project, monkeypatch):
     pause = (429, {"Retry-After": "600"})
     with Webhook(pause) as team, Webhook(pause) as chat:
@@ -143,6 +146,7 @@ def test_a_long_retry_after_outlasts_the_run(project, monkeypatch):
     assert len(team.accepted) == len(chat.accepted) == 1
 
 
+@pytest.mark.drill
 def test_an_alert_that_is_refused_for_its_size_holds_back_no_other(project):
     with Webhook(413, 413) as team:
         winning(project, alerts=hook(team.url)).run()

@@ -60,6 +60,7 @@ def test_a_hold_reads_alike_everywhere_and_ends_when_the_rows_come(project, tmp_
     assert project.rows("select kind from alerts where standing") == [("ship",)]
 
 
+@pytest.mark.drill
 def test_a_feed_doubt_leaves_a_decision_and_any_other_takes_it_back_from_all_who_heard(project):
     shop = Shop(seed=4, lift=0.9)
     with Webhook() as team:
@@ -99,19 +100,6 @@ def test_harm_to_another_metric_holds_until_it_is_excused_or_accepted(project):
     assert "Lift of B in spent: -" in ship["message"]
 
 
-def test_the_remedy_for_a_changed_split_leaves_no_lift(project):
-    shops.changed_split(shop := Shop(seed=6, units=8000, rate=0.25))
-    shop.write(project).run_ok()
-    assert verdict(project) == "hold" and "split = [30, 70]" in doubts(project)["split"]
-    shop.settings |= {
-        "start": doubts(project)["split"].split("start = ")[1][:20],
-        "split": [30, 70],
-    }
-    shop.write(project).run_ok()
-    [(low, high)] = project.rows("select naive_low, naive_high from latest")
-    assert low < 0 < high and doubts(project) == {}
-
-
 def test_a_fault_in_a_metric_that_does_not_decide_is_a_note(project):
     shops.mixed_currencies(shop := Shop(seed=7, lift=0.9))
     shop.settings["metrics"] = {"bought": BOUGHT, "spent": SPENT}
@@ -136,6 +124,7 @@ def test_no_tie_where_every_unit_has_converted(project):
     assert list(doubts(project)) == ["impossible"]
 
 
+@pytest.mark.drill
 def test_a_corrected_export_is_in_doubt_until_the_old_one_is_withdrawn(project):
     shop = Shop(seed=10, lift=0.9)
     file = shop.write(project).folder / "liftwatch.toml"
@@ -167,6 +156,7 @@ def test_a_day_with_more_converters_than_units_is_impossible(project):
     assert "2026-03-04" in doubts(project)["impossible"]
 
 
+@pytest.mark.drill
 def test_totals_that_never_fell_are_ambiguous_until_a_key_says(project):
     rows = [
         (2 * k, arm, 2000 * k, x * k) for k in range(1, 7) for arm, x in [("A", 200), ("B", 218)]
@@ -177,6 +167,7 @@ def test_totals_that_never_fell_are_ambiguous_until_a_key_says(project):
     assert kinds(daily(project, rows, cumulative=False)) == ["ship"]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("ending", [{"rule": {"max_duration": "10d"}}, {"end": "last day"}])
 def test_an_experiment_ends_inconclusive_and_a_later_decision_replaces_that(project, ending):
     shop = Shop(seed=11)

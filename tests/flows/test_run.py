@@ -123,6 +123,7 @@ def test_a_what_if_stands_beside_its_original_and_follows_the_data(shipped):
     assert shipped.rows("select distinct experiment from trajectory") == [("e",)]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -144,6 +145,7 @@ def test_wrong_usage_changes_nothing(shipped, arguments, message):
     assert shipped.run_ok().updated == {}
 
 
+@pytest.mark.drill
 def test_a_concluded_experiment_is_frozen_and_outlives_its_settings(shipped):
     shipped.conclude("e")
     shipped.enrol({"A": (300, 500), "B": (60, 500)}, name="2", start=12, days=1)
@@ -162,6 +164,7 @@ def four_days_later(shipped, monkeypatch):
         monkeypatch.setattr(module, "utc_now", lambda: utc_now() + timedelta(days=4))
 
 
+@pytest.mark.drill
 def test_silence_raises_stale_once_and_rows_end_it(shipped, four_days_later):
     assert [kinds(shipped.run_ok()) for _ in range(2)] == [["stale"], []]
     shipped.seen(("new", "A", "2026-03-12 10:00"), name="2")
@@ -169,6 +172,7 @@ def test_silence_raises_stale_once_and_rows_end_it(shipped, four_days_later):
     assert shipped.rows("select kind from alerts where standing") == [("ship",)]
 
 
+@pytest.mark.drill
 def test_a_file_replaced_by_one_of_as_many_rows_is_news(project, monkeypatch):
     def run_after(days, units):
         for module in (ingest, record):
@@ -186,6 +190,7 @@ def test_a_file_replaced_by_one_of_as_many_rows_is_news(project, monkeypatch):
     assert [run_after(0, 500), run_after(4, 900), run_after(8, 900)] == [[], [], ["stale"]]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("mistake", ["[alerts.team]\nwebhok = 'x'", "not TOML"])
 def test_a_run_that_fails_on_the_project_file_leaves_the_results_marked(shipped, mistake):
     file = layout.project_file(shipped.folder)
@@ -215,6 +220,7 @@ def test_a_failed_step_keeps_the_old_looks_and_is_tried_again(shipped, monkeypat
     assert shipped.rows("select units, problem from experiments") == [(2001, None)]
 
 
+@pytest.mark.drill
 def test_a_withdrawn_file_leaves_the_looks(shipped):
     before = snapshot(shipped, ("looks", "arms", "trajectory"))
     shipped.enrol({"A": (50, 50), "B": (0, 50)}, name="2", start=9, days=1)
@@ -226,6 +232,7 @@ def test_a_withdrawn_file_leaves_the_looks(shipped):
     assert shipped.final("bought")["A"] == (1050, 100, 100)
 
 
+@pytest.mark.drill
 def test_a_file_that_path_has_left_behind_is_pointed_out(shipped):
     shipped.orders(("1A0", "2026-03-10 12:00", 1), name="corrected")
     result = shipped.shop(look_every=200, orders={"path": "orders/corrected.csv"}).command("run")
@@ -238,6 +245,7 @@ def test_a_file_that_path_has_left_behind_is_pointed_out(shipped):
     assert shipped.rows("from health where reason = 'outside_path'") == []
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])
 def test_derived_files_are_made_again(shipped, damage):
     before = snapshot(shipped, ("looks", "trajectory", "history", "alerts"))
@@ -272,6 +280,7 @@ def test_a_folder_that_is_no_project_is_left_alone(project):
     assert list(project.folder.iterdir()) == []
 
 
+@pytest.mark.drill
 def test_lower_is_better_alike_in_sql_status_report_and_alert(project, tmp_path):
     metrics = {"errors": {"type": "conversion", "source": "orders", "better": "lower"}}
     project.shop(metrics=metrics).enrol({"A": (1, 1), "B": (0, 1)})

@@ -231,6 +231,7 @@ def test_a_rate_limit_stops_the_other_pieces_too(services):
     assert len(services.requests) == 1
 
 
+@pytest.mark.drill
 def test_a_backlog_keeps_to_slacks_message_a_second(project, services):
     winning(project, alerts={"team": {"url": "${UNSET}"}}).run()
     reverse(project)
@@ -248,6 +249,7 @@ def test_a_reply_that_is_too_slow_for_apprise_is_waited_for(services, mailbox, m
     assert send(alert(), url=mailbox.url) is None
 
 
+@pytest.mark.drill
 def test_a_silent_service_gets_no_second_copy_in_the_run(project, mailbox, monkeypatch):
     monkeypatch.setattr(failures, "TIMEOUT_SECONDS", 0.5)
     mailbox.delay = 600
@@ -258,6 +260,7 @@ def test_a_silent_service_gets_no_second_copy_in_the_run(project, mailbox, monke
     assert project.rows("select attempts from deliveries") == [(1,), (1,)]
 
 
+@pytest.mark.drill
 def test_a_refused_recipient_neither_floods_nor_blocks_the_others(project, mailbox):
     def subjects(name):
         return [mail["Subject"][-4:-1] for mail in mailbox.of(name)]

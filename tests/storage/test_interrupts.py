@@ -6,6 +6,7 @@ from threading import Timer
 
 import pytest
 
+from liftwatch import Project
 from liftwatch.flows import look
 from liftwatch.storage.database import memory_database, run, transaction
 from liftwatch.storage.interrupts import in_threads
@@ -80,4 +81,4 @@ def test_a_users_query_stops(project, ctrl_c, monkeypatch):
     monkeypatch.setattr("liftwatch.storage.results.query.Results._checked", pressing)
     assert project.command("sql", BARREN).stderr.strip() == "Aborted!"
     with pytest.raises(KeyboardInterrupt):
-        project.sql(BARREN)
+        Project(project.folder).sql(BARREN)

@@ -124,6 +124,7 @@ def stored(first_run, tmp_path):
     return Sandbox(shutil.copytree(first_run, tmp_path / "project"))
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("added", [0, 1, 2])
 def test_an_older_store_restored_alone_is_recounted(stored, added):
     store = layout.store_file(stored.folder)
@@ -161,6 +162,7 @@ def test_a_question_mark_in_the_path(stored):
     assert project.run_ok().updated == {}
 
 
+@pytest.mark.drill
 def test_withdrawn_rows_are_gone_and_the_folder_is_private(stored):
     private, store = layout.private_folder(stored.folder), layout.store_file(stored.folder)
     private.chmod(0o755)
@@ -177,6 +179,7 @@ def test_withdrawn_rows_are_gone_and_the_folder_is_private(stored):
     assert stat.S_IMODE(private.stat().st_mode) == 0o700
 
 
+@pytest.mark.drill
 def test_a_row_with_too_many_fields_is_not_quoted_even_if_it_was_before(tmp_path):
     with tarfile.open(min((Path(__file__).parents[1] / "released").glob("*.xz"))) as archive:
         archive.extractall(tmp_path / "project", filter="data")

@@ -73,6 +73,7 @@ def test_it_has_every_estimate_and_they_agree(shop, name):
     assert row["sequence_low"] < row["naive_low"] < row["naive_high"] < row["sequence_high"]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("name", KINDS)
 def test_it_can_decide_and_be_planned(shop, name):
     project, _ = shop

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from rule_cases import DAY, counts, experiment, values
 
-from liftwatch.analysis.design import Model
+from liftwatch.analysis.design import Design, Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.priors.families import normal
@@ -54,7 +56,7 @@ def test_any_two_arms_differ_by_the_prior_sd():
 def test_a_baseline_is_read_from_the_control():
     orders = values([0, 0, 0, 0, 0, 0, 10, 30] * 5, [1] * 40)
     assert vars(Baseline.of_control(orders, KINDS["revenue"])) == pytest.approx(
-        {"rate": 0.25, "variation": 0.5}
+        {"rate": 0.25, "variation": 0.5, "variance_left": 1}
     )
     assert Baseline.of_control(counts("50/1000 90/1000"), KINDS["conversion"]) == Baseline(0.05)
     assert Baseline.of_control(counts("3/1000 90/1000"), KINDS["conversion"]) is None
@@ -67,3 +69,14 @@ def test_a_baseline_is_read_from_the_control():
 def test_absurd_sizes_are_refused(sizes):
     with pytest.raises(UsageError, match="over the limit"):
         setting(Baseline(0.05), **sizes)
+
+
+def test_an_adjusted_rate_is_drawn_with_the_variance_that_was_left():
+    raw = counts("2000/10000 2000/10000")
+    baseline = Baseline.of_control(replace(raw, m2=0.4 * raw.m2), KINDS["conversion"])
+    design = Design(("A", "B"), (0.5, 0.5), {"m": Model()}, "m", {})
+    setting = Setting(design, {"m": baseline}, looks=1, look_every=2000, runs=4000)
+    [block] = draw_looks(setting, means_with_lift(setting, 0), np.random.default_rng(0))
+    totals = block.totals["m"]
+    variances = np.var(totals.total / totals.n), np.mean(totals.m2 / totals.n**2)
+    assert variances == pytest.approx([0.4 * 0.16 / 1000] * 2, rel=0.05)

@@ -53,6 +53,7 @@ def write(files):
         Path(name).write_text(text)
 
 
+@pytest.mark.drill
 def test_the_api_is_the_one_that_prefect_finds(monkeypatch):
     write(FILES)
     monkeypatch.setenv("PREFECT_API_URL", "http://environment.invalid/api")
@@ -75,6 +76,7 @@ def test_other_tools_broken_files_stop_no_run():
     assert configured_api() is None
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("login", [None, "me:s3cr3t"])
 def test_a_note_counts_only_while_its_serve_lives(tmp_path, login):
     api = Api("http://served.invalid/api", login)

@@ -112,6 +112,7 @@ def test_from_a_dropped_file_to_an_alert_and_a_rerun(project, tmp_path):
     assert served_api(project.folder) is None
 
 
+@pytest.mark.drill
 def test_a_killed_serve_takes_its_server_along(project):
     with serving(project.shop()) as serve:
         server = serve.until(
@@ -121,6 +122,7 @@ def test_a_killed_serve_takes_its_server_along(project):
     eventually(lambda: not alive(server))
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     ("schedule", "code", "message"),
     [

@@ -75,6 +75,8 @@ def test_the_adjustment_uses_each_units_own_past_and_first_row_and_nothing_later
         for estimate in ("shrunk", "adjusted"):
             width = found[f"{estimate}_high"] - found[f"{estimate}_low"]
             assert width < 0.75 * (found["naive_high"] - found["naive_low"])
+    [(left,)] = project.rows("select variance_left from latest where metric = 'spent'")
+    assert f"Variance reduction left {left:.0%}" in project.command("status", "e").stdout
 
 
 def test_without_adjustment_the_columns_are_the_naive_ones(whole):
@@ -85,6 +87,7 @@ def test_without_adjustment_the_columns_are_the_naive_ones(whole):
     assert project.rows(query) == [(0,)]
 
 
+@pytest.mark.drill
 def test_batches_with_late_history_equal_a_rebuild(whole, project):
     regulars, rebuilt = whole
     late = (regulars.paid < 0) & (regulars.unit % 40 == 0) & (regulars.unit > 900)
@@ -102,6 +105,7 @@ def test_the_phases_that_a_changed_split_prints_leave_no_lift(project):
     [text] = [
         text for doubt, text in project.rows("select doubt, text from doubts") if doubt == "split"
     ]
+    assert project.rows("select verdict from experiments") == [("hold",)]
     assert "split = [70, 30]" in text and "split = [30, 70]" in text
 
     file = project.folder / "liftwatch.toml"

@@ -93,7 +93,9 @@ EVENTS = st.tuples(
 ).filter(lambda event: event[0] != event[1])
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.drill] * (kind != "timed")) for kind in SOURCES]
+)
 @settings(
     max_examples=4,
     derandomize=True,

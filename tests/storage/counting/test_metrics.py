@@ -26,6 +26,7 @@ def column(project, name, metric):
     return project.sql(query, [metric])[name].to_list()
 
 
+@pytest.mark.drill
 def test_the_store_gives_the_totals_that_numpy_does(project):
     unit, x = clusters.draw(np.random.default_rng(0), 2000)
     x, times = x.round(2), enrol(project, 2000)

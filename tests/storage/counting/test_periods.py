@@ -36,6 +36,7 @@ def trajectory(project):
     )
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("cumulative", [False, True])
 def test_totals_give_the_estimates_and_the_alert_of_their_events(project, tmp_path, cumulative):
     events = Sandbox(tmp_path / "events").shop()
@@ -56,6 +57,7 @@ def test_totals_give_the_estimates_and_the_alert_of_their_events(project, tmp_pa
     assert trajectory(project) == [(200 * k, 30 * k) for k in [*range(1, 11), 10]]
 
 
+@pytest.mark.drill
 def test_a_later_file_revises_a_time_even_downward(project):
     configure(project, cumulative=True)
     project.write("totals/1.csv", HEADER, [row(1, "B", 100, 10), row(2, "B", 200, 30)])
@@ -68,6 +70,7 @@ def test_a_later_file_revises_a_time_even_downward(project):
     assert project.health("bought") == {"counted": 4, "superseded": 1}
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(("cumulative", "final"), [(False, (300, 30)), (True, (200, 20))])
 def test_what_came_before_the_start_is_left_out(project, cumulative, final):
     configure(project, cumulative=cumulative, start="2026-03-02")

@@ -30,6 +30,7 @@ def test_an_order_in_the_minute_of_its_exposure_counts(project):
     assert project.final("spent") == {"A": (1, 1, 10), "B": (1, 0, 0)}
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     ("setting", "total"),
     [

@@ -121,6 +121,7 @@ def test_a_frame_counts_once_whichever_library_holds_it(store):
     assert store.load().numbers() == [2, None]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     ("name", "keys", "rows"),
     [

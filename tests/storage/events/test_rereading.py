@@ -28,6 +28,7 @@ def contents(store, spare=()):
     return [dict(zip(names, row, strict=True)) for row in found.fetchall()], store.set_aside()
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize(
     "change",
     [

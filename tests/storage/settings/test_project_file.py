@@ -46,7 +46,7 @@ def load(folder, text):
         ('"at"', '"at"\ntimezone = "Berlin"', 'Did you mean "Europe/Berlin"?'),
         ('arm = "arm"\n', "", "name the `arm` column"),
         ('value = "bought"', "", "every exposure would count as converted"),
-        ('"conversion"', '"sum"', "'conversion', 'revenue' or 'mean'"),
+        ('"conversion"', '"sum"', "'mean', 'ratio' or 'quantile'"),
         ('"bought"', '"bought"\n[defaults]\nlook_evry = 5', "line 15"),
         ('"bought"', '"bought"\n[alerts.team]\nkinds = ["ship"]', "either `webhook` or `url`"),
         ('"bought"', '"bought"\n[schedule]\nevry = "1m"', 'Did you mean "every"?'),
