@@ -1,8 +1,9 @@
-"""Measures ratios, means per row and quantiles, and prints the tables of docs/metrics.md.
+"""Measures ratios, means per row and quantiles, for docs/metrics.md and performance.md.
 
     python benchmarks/metrics.py coverage [BASKETS.csv.gz]
     python benchmarks/metrics.py peers PYTHON_WITH_TEA_TASTING_AND_GBSTATS
     python benchmarks/metrics.py speed PYTHON_WITH_TEA_TASTING_AND_GBSTATS
+    python benchmarks/metrics.py features
 
 gbstats needs numpy 1, and so pyarrow<20 beside it.
 """
@@ -147,33 +148,52 @@ def peers(python: str) -> None:
         row(name, *(f"{x:.4%}" for x in numbers[:3]), *(f"{x:.5f}" for x in numbers[3:]))
 
 
-def speed(python: str) -> None:
-    """Through `Project.run`, on about a million rows; then three updates of 10,000."""
-    batches = [events(200_000, 0), *(events(2000, k + 1, 200_000 + 2000 * k) for k in range(3))]
-    times = {}
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        warm = Sandbox(folder / "warm").shop()
-        write(warm, 0, *batches[1])
+def batches_of_events() -> list[tuple[pl.DataFrame, pl.DataFrame]]:
+    """About a million rows; then three updates of 10,000."""
+    return [events(200_000, 0), *(events(2000, k + 1, 200_000 + 2000 * k) for k in range(3))]
+
+
+def timed(settings: dict[str, dict], batches) -> dict[str, np.ndarray]:
+    """The seconds of `Project.run` at first and for an update, printed beside the first row's."""
+    times: dict[str, np.ndarray] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        write(warm := Sandbox(Path(folder, "warm")).shop(), 0, *batches[1])
         warm.run_ok()
-        row("metric", "first run", "update")
-        for name, metrics in TIMED.items():
-            project, seconds = Sandbox(folder / "p").shop(metrics=metrics), []
+        for name, keys in settings.items():
+            project, seconds = Sandbox(Path(folder, "p")).shop(**keys), []
             for number, batch in enumerate(batches):
                 write(project, number, *batch)
                 start = time.perf_counter()
                 project.run_ok()
                 seconds.append(time.perf_counter() - start)
             times[name] = np.array([seconds[0], np.median(seconds[1:])])
-            ratios = times[name] / times["revenue"]
-            row(name, *(f"{s:.1f} s ({r:.1f}×)" for s, r in zip(times[name], ratios, strict=True)))
+            ratios = times[name] / next(iter(times.values()))
+            row(name, *(f"{s:.1f} s ({r:.2f}×)" for s, r in zip(times[name], ratios, strict=True)))
             shutil.rmtree(project.folder)
-        bootstrap = ask(python, folder, batches[0][1].select("arm", "amount"))
-    ours = times["quantile"][0]
-    print(
-        f"\ntea-tasting, one look: {bootstrap:.0f} s, {bootstrap / ours:.0f}× the whole first run."
-    )
+    return times
+
+
+def speed(python: str) -> None:
+    batches = batches_of_events()
+    ours = timed({name: {"metrics": each} for name, each in TIMED.items()}, batches)["quantile"][0]
+    with tempfile.TemporaryDirectory() as folder:
+        bootstrap = ask(python, Path(folder), batches[0][1].select("arm", "amount"))
+    print(f"\ntea-tasting, one look: {bootstrap:.0f} s, {bootstrap / ours:.0f}× the first run.")
+
+
+def features() -> None:
+    """Every other row of outcomes is moved to before its unit's exposure."""
+    sizes = {"browser": 5, "country": 40, "plan": 3}
+    segments = {name: pl.col("user").hash(size) % size for name, size in sizes.items()}
+    earlier = pl.col("at") - pl.duration(days=30 * (pl.int_range(pl.len()) % 2))
+    batches = [
+        (seen.with_columns(**segments), orders.with_columns(at=earlier))
+        for seen, orders in batches_of_events()
+    ]
+    without = {"adjust": False}
+    both = {"three segments": without | {"segments": list(sizes)}, "variance reduction": {}}
+    timed({"neither": without, **both}, batches)
 
 
 if __name__ == "__main__":
-    {"coverage": coverage, "peers": peers, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    {part.__name__: part for part in (coverage, peers, speed, features)}[sys.argv[1]](*sys.argv[2:])

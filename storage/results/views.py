@@ -312,7 +312,7 @@ SCHEMA = {
         about="Rows that were unreadable, blank or dated in the future.",
         comments={
             "line": "The line or row of the file, from 1.",
-            "reason": "unreadable, future or blank.",
+            "reason": "unreadable, unreadable_value, future or blank.",
             "detail": "What was wrong.",
         },
     ),
