@@ -29,11 +29,11 @@ def draw(random: Generator, units: int, lifts: np.ndarray, steps: int) -> np.nda
     return np.stack([n, random.binomial(n, RATE * (1 + np.outer(lifts, [0, 1])))])
 
 
-def alarms(random: Generator, lifts: np.ndarray) -> np.ndarray:
-    """Which segments were ever called harmed."""
-    n, x = draw(random, UNITS, lifts, LOOKS).cumsum(1)
+def has_alarm(random: Generator, lifts: np.ndarray, among: slice) -> bool:
+    """Whether one of those segments is called harmed at any look."""
+    n, x = draw(random, UNITS, lifts, LOOKS).cumsum(1)[:, ::-1]
     looks = (estimate_segments(Totals.from_counts(*look), MODEL) for look in zip(n, x, strict=True))
-    return np.max([look.harmed[:, 0] for look in looks], axis=0) >= HARMED
+    return any(look.harmed[among].max() >= HARMED for look in looks)
 
 
 def squared_errors(random: Generator, lifts: np.ndarray) -> list[float]:
@@ -60,8 +60,8 @@ def held_as_fading(random: Generator, lifts: np.ndarray) -> list[bool]:
 def main(runs: int) -> None:
     random, none = np.random.default_rng(1), np.zeros(SEGMENTS)
     broken = np.where(np.arange(SEGMENTS) == 0, -0.5, 0)
-    false = np.mean([alarms(random, none).any() for _ in range(runs)])
-    found = np.mean([alarms(random, broken)[0] for _ in range(runs)])
+    false = np.mean([has_alarm(random, none, np.s_[:]) for _ in range(runs)])
+    found = np.mean([has_alarm(random, broken, np.s_[:1]) for _ in range(runs)])
     print(f"A/A tests with an alarm: {false:.1%}. A halved segment is found: {found:.1%}.")
     for name, lifts in {
         "no effect": lambda: none,

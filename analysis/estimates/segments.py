@@ -11,7 +11,7 @@ from liftwatch.analysis.estimates.naive import direction
 from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.totals import Floats, Totals
 
-DEVIATIONS = Prior(sd=(0.003, 0.03, 0.15, 0.7), weights=(0.88, 0.07, 0.035, 0.015))
+DEVIATIONS = Prior(sd=(0.003, 0.03, 0.15, 0.7), weights=(0.855, 0.07, 0.035, 0.04))
 """Heavy-tailed, so that noise is pooled away and one broken browser is not."""
 IF_MOST_DIFFER, MOST_DIFFER = (0.02, 0.13, 0.8, 0.05), 0.02
 """The weights of those scales in the few experiments whose segments nearly all differ."""

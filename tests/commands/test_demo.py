@@ -111,6 +111,7 @@ def test_someone_elses_folder_is_left_alone(tmp_path, name):
     assert contents(tmp_path) == {tmp_path / name: b"mine"}
 
 
+@pytest.mark.drill
 def test_an_interrupted_demo_goes_on_with_the_batch_that_no_run_read(tmp_path):
     first, second, *_ = claim(tmp_path)
     files.Batch(first.day, {name: rows.head(9) for name, rows in first.rows.items()}).write(

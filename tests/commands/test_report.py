@@ -163,6 +163,7 @@ def test_the_page_may_not_make_a_request(browser, report):
     assert listener.requests == []
 
 
+@pytest.mark.drill
 def test_a_failed_delivery_shows_without_its_secret(hostile, report):
     for text in (report.read_text("utf-8"), hostile.command("status", "--json").stdout):
         assert "1 alert not yet delivered to" in text

@@ -176,6 +176,7 @@ def test_outcomes_that_match_no_unit_are_a_warning(project):
     assert "never exposed" in warnings(project)["orphan"]["text"]
 
 
+@pytest.mark.drill
 def test_a_failed_update_is_told_with_the_old_results(project):
     project.shop(metrics={"bought": BOUGHT}).enrol({"A": (20, 200), "B": (20, 200)})
     project.run_ok()

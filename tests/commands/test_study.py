@@ -30,6 +30,7 @@ def test_without_a_name_it_lists_the_studies():
     assert listed == ["p-values", "winners-curse", "rollercoaster", "errors"]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("name", STUDIES)
 def test_each_study_prints_a_table_and_draws_its_data(name, tmp_path):
     result = study(name, "--output", "picture.svg")

@@ -80,6 +80,7 @@ def test_what_fails_is_sent_by_a_later_run(project, monkeypatch, faults):
     )
 
 
+@pytest.mark.drill
 def test_a_webhook_that_was_down_gets_its_alerts_in_order(project):
     with ClosedPort() as down:
         winning(project, alerts=hook(f"http://127.0.0.1:{down.port}/hook")).run()

@@ -13,7 +13,7 @@ from liftwatch.analysis.estimates.naive import direction, estimate_naive
 from liftwatch.analysis.estimates.segments import effects_of
 
 _LATE_SHARES = (0.75, 0.5, 0.33, 0.2)
-_CLEAR, _FAVOURS = 3, 1.645
+_CLEAR, _FAVOURS = 3.4, 1.645
 """In standard errors."""
 
 
@@ -36,7 +36,7 @@ def faded(days: Parts, model: Model, treatment: int) -> Parts | None:
     """The early and the late units, if the late show under half the lift, and not clearly any."""
     units = days.units.sum((1, 2))
     later = units[::-1].cumsum()[::-1] / max(units.sum(), 1)
-    clearest, found = float(_CLEAR), None
+    clearest, found = _CLEAR, None
     for cut in sorted({int(np.abs(later - share).argmin()) for share in _LATE_SHARES} - {0}):
         is_late = np.arange(len(units)) >= cut
         halves = days.merged([days.names[0], days.names[cut]], [~is_late, is_late])

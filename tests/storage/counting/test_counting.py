@@ -102,6 +102,7 @@ def test_an_id_has_its_earliest_time_and_its_last_values(project):
     assert project.final("m")["A"] == (1, 1, 1000)
 
 
+@pytest.mark.drill
 def test_a_window_closes_only_as_far_as_its_source_has_reached(project):
     project.shop(
         look_every=1, metrics={"m": {"type": "conversion", "source": "orders", "window": "1d"}}
