@@ -25,16 +25,23 @@ def returning_units(
     unit = text_column(source.unit)
     wanted = f"{text_column(source.arm)} is not null" if source.time and source.arm else "true"
     live = rules.live
+    # Mostly there is none, which the narrow columns alone can tell.
+    [(shared,)] = run(
+        con,
+        f"""
+        create or replace temp table shared_keys as
+        select key, time from {live}
+            and key in (select key from {live} and part >= {first_part} and {wanted})
+        group by all having min(file) <> max(file)
+        """,
+    )
+    if not shared:
+        return refusals
     suspects = f"""
-        with fresh as (select key from {live} and part >= {first_part} and {wanted}),
-        shared as (
-            select key, time from {live} and {wanted} and key in (from fresh)
-            group by all having min(file) <> max(file)
-        ),
-        suspects as (
+        with suspects as (
             select distinct * exclude (line, part, added), part >= {first_part} as is_new
             from (from {live} and {wanted}) as stored
-            semi join shared on stored.key = shared.key
+            semi join shared_keys as shared on stored.key = shared.key
                 and stored.time is not distinct from shared.time
         )
     """
