@@ -95,7 +95,7 @@ def adjustment(overview: Overview) -> str:
         f"Corrected for {cause}, the naive {effect.value('naive')} is {effect.value('adjusted')}."
     )
     if not min(0, naive) <= shrunk <= max(0, naive):
-        sentences.append("That is what is shrunk, so the result need not lie nearer to zero.")
+        sentences.append("The shrunk figure starts from that, not from the naive one.")
     return " ".join(sentences)
 
 

@@ -102,7 +102,7 @@ def _of_exposures(definition: Definition, events: Relation, units: Units) -> Rel
             select unnest([{{fact: 'reason:counted', rows: n}},
                 {{fact: 'reason:repeat_exposure', rows: -n}},
                 {{fact: 'enrolled', arm: arm, stratum: stratum, hour: hour, rows: n, units: n}},
-                {{fact: 'id_kind', arm: arm, label: {_ID_KIND}, units: n}}
+                {{fact: 'id_kind', arm: arm, stratum: stratum, label: {_ID_KIND}, units: n}}
             ], recursive := true)
             from units
             {"".join(segments)}
@@ -148,11 +148,11 @@ def _of_matched(definition: Definition, outcomes: Outcomes) -> tuple[str, Relati
             where reason not in ('near_match', 'unreadable_value', 'blank_value') group by all
         ),
         kinds as (
-            select metric, arm, {_id_outline(definition)}, {counts}
+            select metric, arm, stratum, {_id_outline(definition)}, {counts}
             from {outcomes.matched} where reason = 'counted' group by all
         ),
         lost as (
-            select metric, arm, unit, reason as fact,
+            select metric, arm, stratum, unit, reason as fact,
                 if(reason = 'before_exposure', ['ever', 'day'], [null]) as labels, latest, place
             from {outcomes.matched}
             where reason = 'before_exposure' or (coalesce(latest >= place, true) and (
@@ -171,9 +171,11 @@ def _of_matched(definition: Definition, outcomes: Outcomes) -> tuple[str, Relati
         ], recursive := true)
         from hours
         union all by name
-        select metric, 'id_kind' as fact, {_ID_KIND} as label, arm, rows, units from kinds
+        select metric, 'id_kind' as fact, {_ID_KIND} as label, arm, stratum, rows, units
+        from kinds
         union all by name
-        select metric, replace(fact, 'unreadable_value', 'unreadable') as fact, label, arm, {counts}
+        select metric, replace(fact, 'unreadable_value', 'unreadable') as fact, label, arm,
+            stratum, {counts}
         from (select *, unnest(labels) as label from lost)
         where label is distinct from 'day' or latest >= place - {24 * HOUR}
         group by all

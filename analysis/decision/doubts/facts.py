@@ -1,5 +1,6 @@
 """What a doubt may look at, and what it gives back."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -51,6 +52,7 @@ class Count(NamedTuple):
     """Since 1970."""
     rows: int
     units: int
+    phase: int | None = None
 
 
 Tally = Mapping[tuple[Fact, str | None, str], Sequence[Count]]
@@ -94,8 +96,18 @@ class Facts:
 
     @property
     def units(self) -> Floats:
-        """Enrolled in each arm."""
-        return np.asarray(self.enrolment.units[0])
+        """Enrolled in each arm, with the phases weighted as in `by_arm`."""
+        return np.asarray(self.enrolment.units[0] * self._weights[None])
+
+    @cached_property
+    def _weights(self) -> dict[int | None, Floats]:
+        """By phase and arm. They thin each phase to its smallest arm; None is for all phases."""
+        if self.enrolment.by_phase is None:
+            return defaultdict(lambda: np.ones(len(self.design.arms)))
+        [units] = self.enrolment.by_phase
+        kept = units.min(1, keepdims=True)
+        overall = kept.sum() / np.maximum(units.sum(0), 1)
+        return {None: overall, **dict(enumerate(kept / np.maximum(units, 1)))}
 
     def counts(self, fact: Fact, metric: str | None = None) -> Sequence[Count]:
         return self.tally.get((fact, metric, self.sources[metric]), ())
@@ -106,10 +118,11 @@ class Facts:
     def by_arm(
         self, fact: Fact, metric: str | None, label: str | None = None, measure: Measure = "units"
     ) -> Floats:
+        """As if every arm had the same mix of phases, since early units differ from late ones."""
         found = np.zeros(len(self.design.arms))
         for count in self.counts(fact, metric):
             if label in (None, count.label):
-                found[count.arm] += getattr(count, measure)
+                found[count.arm] += getattr(count, measure) * self._weights[count.phase][count.arm]
         return found
 
     def by_hour(self, fact: Fact, metric: str | None = None, measure: Measure = "rows") -> Floats:

@@ -115,7 +115,10 @@ def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
             index = facts.design.arms.index(arm)
             own, joined = rows[:, index], enrolled[:, index]
             is_slow_start = not spell.start and spell.stop <= _SLOW_START and own.any()
-            if not is_slow_start and _has_fallen(own, joined, spell):
+            # After a ramp, an arm's outcomes take a while to catch up with its new share.
+            day_before = own[max(spell.start - DAY, 0) : spell.start].sum()
+            is_catching_up = facts.design.phases and 2 * DAY * own[spell].mean() > day_before > 0
+            if not (is_slow_start or is_catching_up) and _has_fallen(own, joined, spell):
                 what = (
                     f'Source "{source}" has had few or no rows for {arm} {_when(facts, spell)}, '
                     "unlike for the rest."

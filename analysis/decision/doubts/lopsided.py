@@ -43,7 +43,7 @@ def lost_rows(facts: Facts) -> Iterator[Finding]:
         for fact, (which, remedy) in _LOST.items():
             units, source = facts.by_arm(fact, metric), facts.sources[metric]
             # In a table with a row for every unit, a blank only says that nothing happened.
-            having = units.sum() + facts.total("id_kind", metric, "units")
+            having = units.sum() + facts.by_arm("id_kind", metric).sum()
             if fact == "blank_value" and having > 0.9 * facts.units.sum():
                 continue
             lost = _as_converters(facts, metric, facts.by_arm(fact, metric, measure="rows"))
@@ -73,11 +73,13 @@ def _as_converters(facts: Facts, metric: str, rows: Floats) -> Floats:
 
 def _in_each_arm(facts: Facts, units: Floats) -> str:
     rates = units / np.maximum(facts.units, 1)
-    return " against ".join(
+    weighted = ", with the phases weighted" * bool(facts.design.phases)
+    arms = " against ".join(
         f"{wording.count(units[arm])} of {wording.count(facts.units[arm])} units in "
         f"{facts.design.arms[arm]}"
         for arm in (int(rates.argmax()), int(rates.argmin()))
     )
+    return arms + weighted
 
 
 CHECKS = [before_exposure, lost_rows, broken_rows]

@@ -17,7 +17,7 @@ _KINDS_TRIED = 8
 def near_matches(facts: Facts) -> Iterator[Finding]:
     for metric in facts.metrics:
         near, source = facts.by_arm("near_match", metric), facts.sources[metric]
-        many = max(10, 0.05 * facts.total("id_kind", metric, "units"))
+        many = max(10, 0.05 * facts.by_arm("id_kind", metric).sum())
         if near.sum() >= many or (near.sum() >= 3 and would_matter(facts, metric, near)):
             yield Finding(
                 f'{facts.total("near_match", metric):,} rows of source "{source}" match no unit, '

@@ -72,10 +72,12 @@ def gather_facts(
     experiment = target.definition.experiment
     tally = defaultdict(list)
     own = f"""(
-        select * exclude (stratum) from experiment.tally
+        from experiment.tally
         where (hour is null or hour >= {hours.start}) and fact not like 'segment:%'
     )"""
-    for fact, metric, source, *count in run(con, f"select * exclude (stratum) from {summed(own)}"):
+    for fact, metric, source, *count in run(
+        con, f"select * exclude (stratum), stratum from {summed(own)}"
+    ):
         tally[fact, metric, source].append(Count(*count))
     for key, suspicion in suspicions(con, target):
         tally[key].append(suspicion)

@@ -142,3 +142,22 @@ def test_each_phase_has_its_own_sample_ratio_and_one_without_an_arm_is_left_out(
         [(found, lift)] = project.rows("select verdict, adjusted_lift from latest")
         assert (found, lift) == (verdict, pytest.approx(0, abs=1e-12))
     assert project.health("m") == {"counted": 4, "phase_without_arm": 1}
+
+
+def test_a_ramp_raises_no_doubt_where_early_units_differ_and_outcomes_take_days(project):
+    rng, day = np.random.default_rng(0), np.arange(14_000) / 1000
+    arm = rng.random(len(day)) < np.where(day < 7, 0.05, 0.5)
+    ids = [f"{'ab'[int(at >= 7)]}{unit}" for unit, at in enumerate(day)]
+    project.seen(
+        *((u, "AB"[int(a)], FIRST + timedelta(d)) for u, a, d in zip(ids, arm, day, strict=True))
+    )
+    buyers = np.arange(len(day)).repeat(rng.poisson(np.where(day < 7, 2, 0.6)))
+    paid = rng.uniform(-14, 14, len(buyers))
+    project.orders(*((ids[u], FIRST + timedelta(d), 9) for u, d in zip(buyers, paid, strict=True)))
+    phases = [{"from": "2026-03-02", "split": [95, 5]}, {"from": "2026-03-09", "split": [1, 1]}]
+    project.shop(phases=phases).run_ok()
+    assert project.rows("select text from doubts") == []
+    for low, high, naive_high in project.rows(
+        "select adjusted_low, adjusted_high, naive_high from latest"
+    ):
+        assert naive_high < low < 0 < high
