@@ -36,7 +36,7 @@ create table totals (
     total double not null,
     m2 double not null,
     absolute double not null,
-    -- The exact sums that the next look builds on; see counting/sums/exact.py.
+    -- The exact sums that the next look builds on; see counting/sums.py.
     exact_total decimal(38, 15),
     exact_absolute decimal(38, 15),
     wholes hugeint,
