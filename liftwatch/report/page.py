@@ -27,7 +27,7 @@ def write_page(folder: Path, experiment: str | None, output: Path) -> None:
 
 def _page(folder: Path, experiment: str | None) -> str:
     with open_results(folder) as results:
-        overviews = read_overviews(results, experiment)
+        overviews = words.by_urgency(read_overviews(results, experiment))
         series = read_series(results, overviews)
     charts = {
         "specs": {kind: {by: specification(kind, by) for by in AXES} for kind in KINDS},

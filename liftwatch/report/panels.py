@@ -90,7 +90,8 @@ def _titles(overview: Overview, metric: str, arm: str) -> dict[Kind, str]:
     effect = "Lift" if overview.look.is_relative(metric) else "Difference per unit"
     return {
         "lift": f"{effect} in {metric}{better}: {arm} against {control}, with 95% intervals",
-        "risk": f"Risk of {arm} on {metric}",
+        "risk": f"Risk of {arm} on {metric}"
+        + f", and of keeping {control} in place of the best arm" * (len(overview.design.arms) > 2),
         "chance": f"Chance that {arm} beats {control} on {metric}",
     }
 

@@ -249,6 +249,7 @@ def _hover(x: Spec, values: dict[str, str]) -> list[Spec]:
     """A rule at the look nearest to the pointer, and a tooltip that holds `values`.
 
     Each look has an unseen strip: Vega-Lite's own `nearest` shows text fields as "undefined".
+    Looks with the same date share theirs.
     """
     when = _if_valid("date", "', ' + utcFormat({}, '%Y-%m-%d %H:%M UTC')", "''")
     values = {
@@ -258,12 +259,18 @@ def _hover(x: Spec, values: dict[str, str]) -> list[Spec]:
     }
     at = x["field"]
     neighbours = [{"op": op, "field": at, "as": op} for op in ("lag", "lead")]
+    furthest = [{"op": op, "field": of, "as": op} for op, of in (("min", "lag"), ("max", "lead"))]
     strips = _layer(
         "shown",
         {"type": "rect", "opacity": 0, "aria": False},
         {"window": neighbours},
-        _set("from", _if_valid("lag", f"({{}} + datum.{at}) / 2", f"{at}_range[0]")),
-        _set("to", _if_valid("lead", f"({{}} + datum.{at}) / 2", f"{at}_range[1]")),
+        {"window": [{"op": "row_number", "as": "nth"}], "groupby": [at]},
+        {"joinaggregate": [*furthest, {"op": "count", "as": "alike"}], "groupby": [at]},
+        _set("left", _if_valid("min", f"({{}} + datum.{at}) / 2", f"{at}_range[0]")),
+        _set("right", _if_valid("max", f"({{}} + datum.{at}) / 2", f"{at}_range[1]")),
+        _set("each", "(datum.right - datum.left) / datum.alike"),
+        _set("from", "datum.left + datum.each * (datum.nth - 1)"),
+        _set("to", "datum.left + datum.each * datum.nth"),
         *(_set(title, value) for title, value in values.items()),
         x=x | {"field": "from"},
         x2={"field": "to"},

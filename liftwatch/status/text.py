@@ -39,6 +39,8 @@ def status_text(overviews: Sequence[Overview]) -> str:
         blocks = [_brief(overview)]
         blocks += [_metric(overview, metric) for metric in metrics]
     else:
+        overviews = words.by_urgency(overviews)
+        footer.insert(0, f"{words.how_many(overviews)}.")
         footer.append("For one experiment in full: liftwatch status EXPERIMENT")
         if len(overviews) <= MOST_IN_BRIEF:
             blocks = [_brief(overview) for overview in overviews]
@@ -49,6 +51,8 @@ def status_text(overviews: Sequence[Overview]) -> str:
 
 def _brief(overview: Overview) -> str:
     lines = [_headline(overview), _line("Why", words.reason(overview))]
+    notices = health.beside_the_reason(overview)
+    lines += [_notice(notice) for notice in notices if notice.is_warning]
     if overview.has_data:
         lines.append(_lift(overview))
         if adjustment := words.adjustment(overview):
@@ -58,7 +62,7 @@ def _brief(overview: Overview) -> str:
         lines.append(_line("Outlook", outlook))
     for alert in overview.standing_alerts:
         lines.append(_line("Alert", words.standing_alert(overview, alert), "magenta"))
-    return "\n".join([*lines, *map(_notice, health.beside_the_reason(overview))])
+    return "\n".join([*lines, *(_notice(notice) for notice in notices if not notice.is_warning)])
 
 
 def _headline(overview: Overview) -> str:
@@ -72,7 +76,9 @@ def _lift(overview: Overview) -> str:
     effect, metric = words.leading_effect(overview), overview.design.primary
     return _line(
         "Lift" if effect.relative else "Change",
-        f"{effect.with_interval('shrunk')} for {effect.row.arm} in {metric}"
+        "Not to be trusted: "
+        * (overview.look.verdict == "invalid")
+        + f"{effect.with_interval('shrunk')} for {effect.row.arm} in {metric}"
         f"{direction(overview.design, metric)}; naive {effect.with_interval('naive')}",
     )
 

@@ -1,10 +1,40 @@
 """An experiment's verdict, outlook and estimates in words, for the terminal and the report."""
 
+from collections.abc import Sequence
+
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.open_look import ArmRow, Effect, OpenLook
 from liftwatch.analysis.wording import alerts as messages
 from liftwatch.storage.database import Row
 from liftwatch.storage.results.overview import Overview
+
+_URGENCY = (None, "invalid", "hold", "ship", "keep_control", "tie", "inconclusive")
+
+
+def needs_action(overview: Overview) -> bool:
+    row = overview.experiment
+    is_running = not (row["concluded_at"] or row["what_if_of"])
+    return is_running and bool(
+        row["verdict"] in _URGENCY or row["problem"] or other_alerts(overview)
+    )
+
+
+def by_urgency(overviews: Sequence[Overview]) -> list[Overview]:
+    """Those that need action first; the rest keep their order."""
+
+    def rank(overview: Overview) -> int:
+        if not needs_action(overview):
+            return len(_URGENCY) + 1
+        verdict = overview.experiment["verdict"]
+        return _URGENCY.index(verdict) if verdict in _URGENCY else len(_URGENCY)
+
+    return sorted(overviews, key=rank)
+
+
+def how_many(overviews: Sequence[Overview]) -> str:
+    count = sum(map(needs_action, overviews))
+    need = f"{count or 'none'} need{'s' * (count < 2)} action"
+    return f"{counted(len(overviews), 'experiment')}, of which {need}"
 
 
 def effects(look: OpenLook, row: ArmRow) -> list[Effect]:

@@ -132,6 +132,10 @@ def test_the_charts_are_drawn_and_follow_their_controls(page, hostile):
     expect(lines).to_have_count(3)
     form.locator("label", has_text="date").click()
     expect(lift).to_contain_text("Mar ")
+    strips = lift.locator(".pointer_marks path")
+    assert min(strips.evaluate_all("all => all.map(each => each.getBBox().width)")) > 1
+    strips.last.hover()
+    expect(tooltip.locator(".value").first).to_contain_text("31, ")
     assert page.locator("#experiment-3 svg").count() == 0, "it is far below the screen"
     assert "Difference per unit in net" in charts_of(page, 3).inner_text()
     expect(page.locator("#experiment-2")).to_contain_text("No unit has enrolled yet")
@@ -150,6 +154,17 @@ def test_names_stay_text_in_the_page(page):
     assert page.locator("script").count() == 2
     assert page.locator("img, :not(.bar) > i").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+@pytest.mark.drill
+def test_the_overview_says_what_to_do_and_its_links_lead_there_and_back(page):
+    expect(page.locator("header")).to_contain_text("3 experiments, of which 1 needs action")
+    expect(page.locator("nav .why").first).to_contain_text("it has a chance of")
+    for number in (3, 1, 2):
+        page.locator(f'nav a[href="#experiment-{number}"]').tap()
+        expect(page.locator(f"#experiment-{number} h2")).to_be_in_viewport()
+        page.locator(f"#experiment-{number} .heading a").tap()
+        expect(page.locator("h1")).to_be_in_viewport()
 
 
 @pytest.mark.drill
