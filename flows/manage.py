@@ -12,25 +12,40 @@ from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.lock import locked_store
 from liftwatch.storage.results.publish import publish
+from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.project_file import parse_settings, read_document
 from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.state import experiments as registry
 from liftwatch.storage.state import runs
 
 
-def conclude(folder: Path, name: str, *, undo: bool = False) -> None:
-    """Freezes an experiment's looks and ends its alerts."""
+def conclude(
+    folder: Path, name: str, shipped: str | None, note: str | None, *, undo: bool = False
+) -> None:
+    """Freezes an experiment's looks and ends its alerts. What is None stays as recorded."""
+    if undo and (shipped or note):
+        raise UsageError("reopening forgets what was shipped, and the note; give neither.")
     with locked_store(folder) as con:
         entry = registry.entry_of(con, name)
         if entry["what_if_of"]:
             raise UsageError(f'"{name}" is a what-if; conclude "{entry["what_if_of"]}".')
+        arms = Definition.from_text(name, entry["definition"]).experiment.arms
+        if shipped is not None and shipped not in arms:
+            raise UsageError(f'"{name}" has no arm "{shipped}". {nearest(shipped, arms)}')
         with transaction(con):
             if undo:
-                registry.amend(con, entry, concluded_at=None, stamp=None, last_rows_at=utc_now())
+                forgotten = dict.fromkeys(("concluded_at", "stamp", "shipped", "note"))
+                registry.amend(con, entry, **forgotten, last_rows_at=utc_now())
             elif entry["stamp"] is None:
                 raise UsageError(f'"{name}" has no looks to keep yet; start with `liftwatch run`.')
             else:
-                registry.amend(con, entry, concluded_at=entry["concluded_at"] or utc_now())
+                registry.amend(
+                    con,
+                    entry,
+                    concluded_at=entry["concluded_at"] or utc_now(),
+                    shipped=shipped or entry["shipped"],
+                    note=entry["note"] if note is None else note,
+                )
                 standing = runs.standing_alerts(con).get(name, [])
                 runs.end_alerts(con, [alert.id for alert in standing])
         publish(con, folder)

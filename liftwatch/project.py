@@ -107,9 +107,16 @@ class Project:
         manage.withdraw(self.folder, os.fspath(file), undo=undo)
         return self.run()
 
-    def conclude(self, experiment: str, *, undo: bool = False) -> None:
-        """Freezes an experiment and ends its alerts; `undo` reopens it."""
-        manage.conclude(self.folder, experiment, undo=undo)
+    def conclude(
+        self,
+        experiment: str,
+        *,
+        shipped: str | None = None,
+        note: str | None = None,
+        undo: bool = False,
+    ) -> None:
+        """Freezes an experiment, ends its alerts and records what was done; `undo` reopens it."""
+        manage.conclude(self.folder, experiment, shipped, note, undo=undo)
 
     def forget(self, what_if: str) -> None:
         """Removes the what-if `EXPERIMENT@NAME`."""

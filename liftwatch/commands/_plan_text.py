@@ -8,6 +8,7 @@ from typing import Any
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.design import Rule
+from liftwatch.analysis.simulation.detection import Detection
 from liftwatch.analysis.simulation.draws import Setting
 from liftwatch.analysis.simulation.plan import Measured, Outcome, Plan
 from liftwatch.terminal import plain, table
@@ -62,6 +63,21 @@ def as_text(plan: Plan) -> str:
     }
     tables = [_table(plan.setting, titles[name], each) for name, each in plan.scenarios.items()]
     return "\n\n".join(filter(None, (_heading(plan.setting), *tables, LEGEND, _advice(plan))))
+
+
+def detection(setting: Setting, found: Detection) -> str:
+    design, pace = setting.design, setting.units_a_day
+    lines = [f"With a true lift of {wording.lift(found.lift)} in {design.primary}, from the start:"]
+    for share, units in found.units.items():
+        if units is None:
+            lines.append(f"  under {share:.0%} of tests ever ship it; `--lift` shows how they end.")
+            continue
+        line = f"  {share:.0%} of tests ship it by about {float(f'{units:.2g}'):,.0f} units"
+        if pace:
+            late = units / pace > design.rule.time_limit / timedelta(days=1)
+            line += f", or {wording.days(units / pace)}{', past max_duration' * late}"
+        lines.append(f"{line}.")
+    return "\n".join(map(plain, lines))
 
 
 def _heading(setting: Setting) -> str:

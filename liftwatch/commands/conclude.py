@@ -9,16 +9,20 @@ from liftwatch.terminal import plain
 
 @click.command()
 @click.argument("experiment")
+@click.option("--shipped", metavar="ARM", help="The arm that everyone now gets, for `impact`.")
+@click.option("--note", help="Why, for the `decisions` view.")
 @click.option("--undo", is_flag=True, help="Reopen it; the next run catches up.")
 @project_option
-def conclude(experiment: str, undo: bool, folder: Path) -> None:
+def conclude(
+    experiment: str, shipped: str | None, note: str | None, undo: bool, folder: Path
+) -> None:
     """Freeze a finished experiment, and end its alerts.
 
     Its results stay, even once it is taken out of the project file.
 
     \b
     Example:
-      liftwatch conclude checkout
+      liftwatch conclude checkout --shipped new --note "Live from Monday"
     """
-    liftwatch.Project(folder).conclude(experiment, undo=undo)
+    liftwatch.Project(folder).conclude(experiment, shipped=shipped, note=note, undo=undo)
     click.echo(plain(f"{experiment} is {'open again' if undo else 'concluded'}."))

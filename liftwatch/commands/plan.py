@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import liftwatch
+from liftwatch.analysis.errors import UsageError
 from liftwatch.commands._options import json_option, number, prior_option, project_option, share
 from liftwatch.terminal import progress
 
@@ -53,6 +54,7 @@ def _split(text: str) -> list[float]:
 @click.option("--days", type=number(0.001, 10**5), help="Horizon in days; needs traffic.")
 @click.option("--look-every", type=_count(1), help="Units between looks. [default: 1,000]")
 @click.option("--lift", type=share(-1, 4), help="The true lift to try. [default: 10% better]")
+@click.option("--detect", type=share(1e-4, 4), help="Only say how long a lift of this size takes.")
 @prior_option
 @click.option("--max-risk", type=share(1e-9), help="As in the rule.")
 @click.option("--min-chance", type=share(0.5), help="As in the rule.")
@@ -77,19 +79,28 @@ def plan(experiment: str | None, as_json: bool, folder: Path, **given: Any) -> N
     Examples:
       liftwatch plan --baseline 5% --traffic 4000 --days 28 --lift 8%
       liftwatch plan --baseline 2% --order-variation 1.5 --arms 3
+      liftwatch plan checkout --detect 3%
       liftwatch plan checkout --false-ships 1%
     """
+    from liftwatch.analysis.simulation.detection import detect
     from liftwatch.analysis.simulation.plan import make_plan
     from liftwatch.analysis.simulation.setting import Options, before_launch, of_experiment
     from liftwatch.commands import _plan_text
 
-    lift, false_ships, seed = (given.pop(key) for key in ("lift", "false_ships", "seed"))
+    lift, false_ships, seed, size = map(given.pop, ("lift", "false_ships", "seed", "detect"))
+    if size and (lift is not None or false_ships or given["units"] or given["days"]):
+        raise UsageError("--detect takes no --lift, --false-ships, --units or --days.")
     if experiment is None:
         setting = before_launch(Options(**given))
     else:
         project = liftwatch.Project(folder)
         design, looks = project.design(experiment), project.stored_looks(experiment)
         setting = of_experiment(design, *looks, Options(**given))
+    if size:
+        found = detect(setting, size, seed)
+        text = _plan_text.detection(setting, found)
+        click.echo(json.dumps(vars(found), indent=2) if as_json else text)
+        return
     with progress("Simulating") as report:
         made = make_plan(setting, lift, false_ships, seed, lambda done: report(done, 1))
     click.echo(

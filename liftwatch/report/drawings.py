@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from liftwatch.analysis.decision.impact import Impact
 from liftwatch.analysis.decision.open_look import OpenLook, Row
 from liftwatch.status.segments import Segment
 
@@ -17,6 +18,11 @@ def arm_bars(look: OpenLook, metric: str) -> list[dict[str, Any]]:
 def segment_bars(segments: Sequence[Segment]) -> list[dict[str, Any]]:
     """A small segment's naive lift would dwarf the rest, so it is left to the table."""
     return _bars([{"shrunk": each.shrunk, "naive": []} for each in segments])
+
+
+def impact_bars(impacts: Sequence[Impact]) -> list[dict[str, Any]]:
+    sums = [{"shrunk": each.shrunk_lift or [], "naive": each.naive_lift or []} for each in impacts]
+    return _bars(sums)
 
 
 def by_day(rows: Sequence[Row], metric: str, arm: str) -> dict[str, Any] | None:

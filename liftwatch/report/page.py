@@ -15,10 +15,11 @@ from liftwatch.report import drawings
 from liftwatch.report.panels import panels
 from liftwatch.report.settings_text import settings
 from liftwatch.report.specs import AXES, KINDS, specification
-from liftwatch.status import health, segments, words
+from liftwatch.status import health, scorecard, segments, words
 from liftwatch.storage.results.overview import read_overviews
 from liftwatch.storage.results.query import open_results
 from liftwatch.storage.results.series import read_series
+from liftwatch.storage.results.shipped import read_impacts
 
 
 def write_page(folder: Path, experiment: str | None, output: Path) -> None:
@@ -29,6 +30,7 @@ def _page(folder: Path, experiment: str | None) -> str:
     with open_results(folder) as results:
         overviews = words.by_urgency(read_overviews(results, experiment))
         series = read_series(results, overviews)
+        impacts = [] if experiment else read_impacts(results)
     charts = {
         "specs": {kind: {by: specification(kind, by) for by in AXES} for kind in KINDS},
         # Lists, in the page's order: in JavaScript, a name such as __proto__ is no safe key.
@@ -45,6 +47,7 @@ def _page(folder: Path, experiment: str | None) -> str:
             title=experiment or folder.resolve().name,
             overviews=overviews,
             charts=charts,
+            impacts=impacts,
             style=_asset("page.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -79,6 +82,7 @@ def _environment() -> Environment:
         settings=settings,
         drawings=drawings,
         segments=segments,
+        scorecard=scorecard,
         direction=direction,
     )
     return environment

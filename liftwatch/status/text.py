@@ -9,7 +9,7 @@ from click import style
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.wording.alerts import direction
-from liftwatch.status import health, segments, words
+from liftwatch.status import health, scorecard, segments, words
 from liftwatch.status.health import Notice
 from liftwatch.storage.results.overview import Overview
 from liftwatch.terminal import plain, table
@@ -23,6 +23,8 @@ _COLOURS = {
     "hold": "yellow",
     "invalid": "red",
     None: "red",
+    "better": "green",
+    "worse": "red",
 }
 _WIDEST = 100
 _MARGIN = len("  Outlook  ")
@@ -51,10 +53,15 @@ def status_text(overviews: Sequence[Overview]) -> str:
 
 def _brief(overview: Overview) -> str:
     lines = [_headline(overview), _line("Why", words.reason(overview))]
+    if about := words.about(overview):
+        lines.insert(1, _line("About", about))
     notices = health.beside_the_reason(overview)
     lines += [_notice(notice) for notice in notices if notice.is_warning]
     if overview.has_data:
         lines.append(_lift(overview))
+        if worth := scorecard.worth(overview):
+            lines.append(_line("Worth", worth))
+        lines += _scorecard(overview) if len(overview.metrics) > 1 else []
         if adjustment := words.adjustment(overview):
             lines.append(_line("Gain", adjustment))
         lines.append(_line("Data", f"{words.basis(overview.look)}."))
@@ -81,6 +88,12 @@ def _lift(overview: Overview) -> str:
         + f"{effect.with_interval('shrunk')} for {effect.row.arm} in {metric}"
         f"{direction(overview.design, metric)}; naive {effect.with_interval('naive')}",
     )
+
+
+def _scorecard(overview: Overview) -> Iterator[str]:
+    for number, (metric, effect, judged) in enumerate(scorecard.scores(overview)):
+        line = _line("" if number else "Metrics", f"{metric} {effect.with_interval('shrunk')}")
+        yield f"{line} {style(judged, fg=_COLOURS.get(judged), dim=judged == 'unclear')}"
 
 
 def _notice(notice: Notice) -> str:

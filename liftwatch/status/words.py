@@ -75,6 +75,13 @@ def marks(overview: Overview) -> list[str]:
     return what_if + ([f"concluded {row['concluded_at']:%Y-%m-%d}"] if row["concluded_at"] else [])
 
 
+def about(overview: Overview) -> str:
+    """What the team wrote. Results that an earlier release published have none of it."""
+    forms = {"description": "{}", "owner": "owner: {}", "shipped": "shipped: {}", "note": "{}"}
+    row = overview.experiment
+    return " · ".join(form.format(row[key]) for key, form in forms.items() if row.get(key))
+
+
 def basis(look: OpenLook) -> str:
     size = f"{counted(look.units, 'unit')} in {counted(look.look, 'look')}"
     return f"{size}, as of {wording.moment(look.as_of)}" if look.as_of else size

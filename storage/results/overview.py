@@ -31,8 +31,16 @@ _QUERIES = {
         order by metric nulls first, rows desc nulls last, reason, detail
     """,
     "ages": """
-        select experiment, epoch(arg_max(as_of - since, look)) / 86400 as days
-        from stored.enrolment group by all
+        with looks as (
+            select experiment, look, list_sum(enrolled) as units,
+                epoch(as_of - since) / 86400 as day,
+                arg_max(day, look) over (partition by experiment) as days
+            from stored.enrolment
+        )
+        select experiment, days,
+            (max(units) - coalesce(max(units) filter (day <= days - 7), 0))
+                / nullif(days - coalesce(max(day) filter (day <= days - 7), 0), 0) as pace
+        from looks group by experiment, days
     """,
     "doubts": "from doubts",
     "segments": "from segments",
@@ -102,6 +110,11 @@ class Overview:
     def days(self) -> float | None:
         """From the first enrolment to the open look."""
         return self.ages[0]["days"] if self.ages else None
+
+    @property
+    def pace(self) -> float | None:
+        """Units a day, since the last look that is a week old."""
+        return self.ages[0]["pace"] if self.ages else None
 
     @property
     def outlook(self) -> Outlook:

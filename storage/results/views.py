@@ -173,7 +173,9 @@ SCHEMA = {
                 ) as standing_alerts,
                 units_to_verdict, days_to_verdict, verdict_wider, verdict_narrower, survives_prior,
                 prior_conflict, what_if_of, concluded_at, last_rows_at, updated_run, problem,
-                fingerprint, summaries.definition::json as settings, verdict_in_time
+                fingerprint, summaries.definition::json as settings, verdict_in_time, shipped, note,
+                known.definition ->> '$.experiment.description' as description,
+                known.definition ->> '$.experiment.owner' as owner
             from store.experiments as known
             left join stored.summaries using (experiment)
             left join (from stored.looks where not closed) using (experiment)
@@ -183,6 +185,21 @@ SCHEMA = {
         comments={
             "problem": "Why its last update failed, else NULL. Its looks are then out of date.",
         },
+    ),
+    "decisions": Relation(
+        about="One row per concluded experiment: what was shipped, and what was known then.",
+        view="""
+            select experiment, concluded_at, shipped, note, description, owner, verdict,
+                verdict_arm, known.units, primary_metric, arm, naive_lift, shrunk_lift, shrunk_low,
+                shrunk_high, shrunk_diff, shrunk_diff_low, shrunk_diff_high
+            from stored.experiments as known join stored.trajectory using (experiment)
+            where concluded_at is not null and not closed and metric = primary_metric
+            qualify row_number() over (
+                partition by experiment order by arm is distinct from shipped, shrunk_risk, arm
+            ) = 1
+            order by concluded_at, experiment
+        """,
+        comments={"arm": "The treatment that was shipped, or else the one of least risk."},
     ),
     "health": Relation(
         Copied.WHOLE,

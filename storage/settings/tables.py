@@ -119,6 +119,8 @@ class Experiment(Table):
     """Who is compared, on what, and by which rule."""
 
     source: str = key("The source of exposures.", ...)
+    description: str | None = key("What is being tried.", None, NOTHING)
+    owner: str | None = key("Who decides.", None, NOTHING)
     where: Where = key("The rows of the source that belong here.", {})
     arms: list[Text] = key("The control first.", ..., min_length=2, max_length=analysis.MAX_ARMS)
     split: list[Positive] | None = key("Planned traffic per arm; equal by default.")

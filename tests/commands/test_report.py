@@ -146,6 +146,7 @@ def test_names_stay_text_in_the_page(page):
     form = charts_of(page, 1)
     assert page.locator("h2").first.inner_text() == EXPERIMENT
     assert page.locator("section .badge").first.inner_text() == f"Ship {SCRIPT}"
+    page.get_by_text("All estimates").first.click()
     assert page.locator(".arms").first.locator("tbody th").nth(2).inner_text().startswith(QUOTED)
     form.locator("label", has_text="it's").click()
     expect(form.locator("figcaption").last).to_have_text(

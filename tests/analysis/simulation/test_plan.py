@@ -8,10 +8,11 @@ import pytest
 from rule_cases import experiment
 
 from liftwatch.analysis.decision.verdicts import Verdict
-from liftwatch.analysis.design import Model
+from liftwatch.analysis.design import Design, Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates.posterior import estimate_shrunk
 from liftwatch.analysis.priors.prior import DEFAULT_PRIOR
+from liftwatch.analysis.simulation.detection import detect
 from liftwatch.analysis.simulation.draws import (
     Baseline,
     Setting,
@@ -135,3 +136,13 @@ def test_a_tuned_rule_holds_its_rate_on_fresh_draws():
 def test_a_rate_too_small_for_the_runs_is_refused():
     with pytest.raises(UsageError, match="at least 2,995 runs"):
         make_plan(setting(), 0.1, false_ships=0.001)
+
+
+def test_the_units_that_detect_gives_ship_that_share_in_a_plan_of_their_length():
+    design = Design(("A", "B"), (0.5, 0.5), {"m": Model()}, "m", {})
+    setting = Setting(design, {"m": Baseline(0.1)}, runs=200)
+    units = detect(setting, 0.1, seed=0).units[0.8]
+    setting = replace(setting, looks=25, look_every=units // 25)
+    judges, random = [shrunk_rules(design, {"own": design.rule})], np.random.default_rng(1)
+    found = measure(setting, means_with_lift(setting, 0.1), judges, random)
+    assert found["own"].ship.value == pytest.approx(0.8, abs=0.1)

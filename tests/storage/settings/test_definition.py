@@ -40,6 +40,7 @@ ESTIMATE_AGAIN = {
 }
 # fmt: on
 NOTHING = {"path": "elsewhere", "on_rewrite": "add", "stale_after": "1d"}
+NOTHING |= {"description": "x", "owner": "x"}
 TABLES = {
     ("sources", "s"): Source,
     ("experiments", "e"): Experiment,
