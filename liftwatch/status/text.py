@@ -180,7 +180,7 @@ def _table(overviews: Sequence[Overview]) -> str:
 
 def _row(overview: Overview) -> list[str]:
     numbers, notes = [wording.MISSING] * 2, words.marks(overview)
-    if overview.has_data:
+    if overview.has_data and overview.look.verdict != "invalid":
         effect = words.leading_effect(overview)
         numbers = [effect.with_interval("shrunk"), effect.value("naive")]
         design, named = overview.design, overview.look.verdict_arm
