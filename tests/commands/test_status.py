@@ -206,6 +206,6 @@ def test_many_experiments_make_a_table_that_keeps_its_warnings(project):
     assert "later Collecting 0 – –" in text
     assert text.index("lopsided Invalid") < text.index("e0 ") and "1 needs action" in text
     assert "lopsided Why Do not act on these results." in text
-    assert "e0, e1, e2, e3, e4" in text
+    assert "lopsided, e0, e1, e2, e3 and e4" in text
     assert text.count("in an arm that the project file does not name: \\x1b[2J") == 1
     assert "No unit has enrolled yet" in status(project, "later")
