@@ -6,13 +6,16 @@ import numpy as np
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.doubts.facts import Fact, Facts, Finding
-from liftwatch.analysis.decision.doubts.silences import DAY, drop_in_one_arm, silences
+from liftwatch.analysis.decision.doubts.silences import DAY, WEEK, drop_in_one_arm, silences
 from liftwatch.analysis.decision.doubts.split import changes_of_split
+from liftwatch.analysis.decision.doubts.weighing import log_ratio
 from liftwatch.analysis.totals import Floats
 
 _LOAD_THEM = "Mend the export, and load the missing rows."
 _SLOW_START = 3 * DAY
 """An arm may take this long to show its first outcomes."""
+_CLEAR = 5
+"""A log likelihood ratio."""
 _MISREAD: dict[Fact, tuple[str, str]] = {
     "unreadable_file": (
         "has unreadable rows in {}.",
@@ -115,15 +118,21 @@ def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
             index = facts.design.arms.index(arm)
             own, joined = rows[:, index], enrolled[:, index]
             is_slow_start = not spell.start and spell.stop <= _SLOW_START and own.any()
-            # After a ramp, an arm's outcomes take a while to catch up with its new share.
-            day_before = own[max(spell.start - DAY, 0) : spell.start].sum()
-            is_catching_up = facts.design.phases and 2 * DAY * own[spell].mean() > day_before > 0
+            is_catching_up = facts.design.phases and _keeps_its_share(own, rows.sum(1) - own, spell)
             if not (is_slow_start or is_catching_up) and _has_fallen(own, joined, spell):
                 what = (
                     f'Source "{source}" has had few or no rows for {arm} {_when(facts, spell)}, '
                     "unlike for the rest."
                 )
                 yield Finding(what, f"Check the tracking in {arm}. {_LOAD_THEM}", metric, source)
+
+
+def _keeps_its_share(own: Floats, others: Floats, spell: slice) -> bool:
+    """Of the week before. After a ramp it takes long to reach its new one, which is no fault."""
+    week = slice(max(spell.start - WEEK, 0), spell.start)
+    now, before = (np.array([own[span].sum(), others[span].sum()]) for span in (spell, week))
+    is_lower = 2 * now[0] * before[1] < before[0] * now[1] and log_ratio(now, before) > _CLEAR
+    return bool(spell.start and not is_lower)
 
 
 def _has_fallen(rows: Floats, enrolled: Floats, spell: slice) -> bool:

@@ -144,7 +144,7 @@ def test_each_phase_has_its_own_sample_ratio_and_one_without_an_arm_is_left_out(
     assert project.health("m") == {"counted": 4, "phase_without_arm": 1}
 
 
-def test_a_ramp_raises_no_doubt_where_early_units_differ_and_outcomes_take_days(project):
+def test_a_ramp_is_in_doubt_only_if_an_arms_tracking_breaks_with_it(project):
     rng, day = np.random.default_rng(0), np.arange(14_000) / 1000
     arm = rng.random(len(day)) < np.where(day < 7, 0.05, 0.5)
     ids = [f"{'ab'[int(at >= 7)]}{unit}" for unit, at in enumerate(day)]
@@ -153,7 +153,8 @@ def test_a_ramp_raises_no_doubt_where_early_units_differ_and_outcomes_take_days(
     )
     buyers = np.arange(len(day)).repeat(rng.poisson(np.where(day < 7, 2, 0.6)))
     paid = rng.uniform(-14, 14, len(buyers))
-    project.orders(*((ids[u], FIRST + timedelta(d), 9) for u, d in zip(buyers, paid, strict=True)))
+    orders = [(ids[u], FIRST + timedelta(d), 9) for u, d in zip(buyers, paid, strict=True)]
+    project.orders(*orders)
     phases = [{"from": "2026-03-02", "split": [95, 5]}, {"from": "2026-03-09", "split": [1, 1]}]
     project.shop(phases=phases).run_ok()
     assert project.rows("select text from doubts") == []
@@ -161,3 +162,8 @@ def test_a_ramp_raises_no_doubt_where_early_units_differ_and_outcomes_take_days(
         "select adjusted_low, adjusted_high, naive_high from latest"
     ):
         assert naive_high < low < 0 < high
+
+    kept = ~(arm[buyers] & (paid > 7))
+    project.orders(*(order for order, keep in zip(orders, kept, strict=True) if keep))
+    project.shop(phases=phases, orders={"on_rewrite": "replace"}).run_ok()
+    assert "few or no rows for B" in project.rows("select text from doubts")[0][0]
