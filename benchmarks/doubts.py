@@ -1,4 +1,4 @@
-"""Measures the doubts on whole projects, and prints the tables of docs/doubts.md.
+"""Measures the doubts on whole projects, and prints the tables of docs/rule.md.
 
     python benchmarks/doubts.py [--faults N] [--winners N]
 
@@ -67,8 +67,8 @@ def winners(runs: int) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--faults", type=int, default=2 * len(SHOPS), help="runs for each fault")
-    parser.add_argument("--winners", type=int, default=20 * len(SHOPS))
+    parser.add_argument("--faults", type=int, default=len(SHOPS), help="runs for each fault")
+    parser.add_argument("--winners", type=int, default=8 * len(SHOPS))
     arguments = parser.parse_args()
     logging.disable(logging.ERROR)
     kept = [

@@ -62,9 +62,10 @@ from gbstats.models.statistics import RatioStatistic, SampleMeanStatistic
 
 data = pl.read_parquet(sys.argv[1])
 if "amount" in data.columns:
-    start = time.perf_counter()
-    tt.Experiment(m=tt.Quantile("amount", 0.95), variant="arm").analyze(data)
-    sys.exit(print(time.perf_counter() - start))
+    start = time.process_time()
+    quantile = tt.Quantile("amount", 0.95, batch=20)  # all at once, its resamples need 37 GB
+    tt.Experiment(m=quantile, variant="arm").analyze(data)
+    sys.exit(print(time.process_time() - start))
 tea = tt.Experiment(m=tt.RatioOfMeans("y", "x"), variant="arm").analyze(data)["m"]
 def statistic(arm):
     y, x = (data.filter(arm=arm)[column] for column in "yx")
