@@ -8,7 +8,7 @@ from projects import Sandbox
 from liftwatch.storage import database
 
 # Started first, so that neither worker is left alone with one of them at the end.
-LONGEST = ("doubts", "contract", "counting", "run", "batching", "demo", "docs", "crashes")
+LONGEST = ("doubts", "batching", "run", "contract", "serve", "counting", "tracked", "crashes")
 
 
 def pytest_configure():

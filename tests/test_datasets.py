@@ -3,6 +3,8 @@
 import polars as pl
 import pytest
 
+pytestmark = pytest.mark.drill
+
 
 def one_source(project, source, arms, metrics):
     experiment = {"source": "s", "arms": arms, "metrics": metrics}

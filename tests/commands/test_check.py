@@ -9,6 +9,8 @@ from click.testing import CliRunner
 from liftwatch.cli import main
 from liftwatch.demo.files import write_project_file
 
+pytestmark = pytest.mark.drill
+
 
 def contents(project):
     return {path: path.read_bytes() for path in project.folder.rglob("*") if path.is_file()}

@@ -12,6 +12,8 @@ from liftwatch.cli import main
 from liftwatch.demo import files, playing
 from liftwatch.demo.playing import claim
 
+pytestmark = pytest.mark.drill
+
 
 def invoke(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
@@ -38,7 +40,7 @@ def play_with_its_server(parent):
 
 @pytest.fixture(
     scope="module",
-    params=[play_untracked, pytest.param(play_with_its_server, marks=pytest.mark.drill)],
+    params=[play_untracked, play_with_its_server],
 )
 def played(request, tmp_path_factory):
     """The folder and the output of the command."""
@@ -111,7 +113,6 @@ def test_someone_elses_folder_is_left_alone(tmp_path, name):
     assert contents(tmp_path) == {tmp_path / name: b"mine"}
 
 
-@pytest.mark.drill
 def test_an_interrupted_demo_goes_on_with_the_batch_that_no_run_read(tmp_path):
     first, second, *_ = claim(tmp_path)
     files.Batch(first.day, {name: rows.head(9) for name, rows in first.rows.items()}).write(

@@ -7,6 +7,8 @@ import tomllib
 
 import pytest
 
+pytestmark = pytest.mark.drill
+
 
 @pytest.fixture(autouse=True)
 def _in_the_project(project, monkeypatch):
@@ -20,7 +22,6 @@ def init_and_run(project, *files):
     return result.stdout
 
 
-@pytest.mark.drill
 @pytest.mark.parametrize(
     ("files", "metric", "totals"),
     [

@@ -5,6 +5,8 @@ import sys
 import pytest
 from projects import Sandbox
 
+pytestmark = pytest.mark.drill
+
 WINNER = {"A": (200, 4000), "B": (320, 4000)}
 UNCLEAR = {"A": (100, 2000), "B": (118, 2000)}
 BOUGHT = {"type": "conversion", "source": "orders"}
@@ -87,7 +89,6 @@ def test_mistakes_name_their_remedy(shipped, project):
     assert "liftwatch run" in never_run.stderr
 
 
-@pytest.mark.drill
 def test_says_what_is_missing_until_the_experiment_is_concluded(project):
     project.shop(metrics={"bought": BOUGHT}).enrol(UNCLEAR)
     project.run_ok()
@@ -176,7 +177,6 @@ def test_outcomes_that_match_no_unit_are_a_warning(project):
     assert "never exposed" in warnings(project)["orphan"]["text"]
 
 
-@pytest.mark.drill
 def test_a_failed_update_is_told_with_the_old_results(project):
     project.shop(metrics={"bought": BOUGHT}).enrol({"A": (20, 200), "B": (20, 200)})
     project.run_ok()
@@ -187,7 +187,6 @@ def test_a_failed_update_is_told_with_the_old_results(project):
     assert "B 200 10.0%" in text
 
 
-@pytest.mark.drill
 def test_many_experiments_make_a_table_that_keeps_its_warnings(project):
     def experiment(**settings):
         return {"source": "seen", "arms": ["A", "B"], "metrics": {"m": {"type": "mean"}}} | settings

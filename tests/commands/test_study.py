@@ -7,6 +7,8 @@ from liftwatch.analysis.simulation import studies
 from liftwatch.cli import main
 from liftwatch.commands.study import STUDIES
 
+pytestmark = pytest.mark.drill
+
 
 @pytest.fixture(autouse=True)
 def small_studies(monkeypatch, tmp_path):
@@ -30,7 +32,6 @@ def test_without_a_name_it_lists_the_studies():
     assert listed == ["p-values", "winners-curse", "rollercoaster", "errors"]
 
 
-@pytest.mark.drill
 @pytest.mark.parametrize("name", STUDIES)
 def test_each_study_prints_a_table_and_draws_its_data(name, tmp_path):
     result = study(name, "--output", "picture.svg")

@@ -16,6 +16,8 @@ from liftwatch.flows import deliver
 from liftwatch.flows.channels import Sender, failures
 from liftwatch.storage.settings.tables import Channel
 
+pytestmark = pytest.mark.drill
+
 SECRET = "s3cr3t-t0ken"
 
 
@@ -44,7 +46,6 @@ def test_a_webhook_gets_the_row_of_alerts_once(project):
     assert statuses(project) == [("e-1", "team", "delivered", 1)]
 
 
-@pytest.mark.drill
 @pytest.mark.parametrize(
     "faults",
     [
@@ -80,7 +81,6 @@ def test_what_fails_is_sent_by_a_later_run(project, monkeypatch, faults):
     )
 
 
-@pytest.mark.drill
 def test_a_webhook_that_was_down_gets_its_alerts_in_order(project):
     with ClosedPort() as down:
         winning(project, alerts=hook(f"http://127.0.0.1:{down.port}/hook")).run()
@@ -108,7 +108,6 @@ def test_a_hanging_channel_holds_up_no_other(project, monkeypatch):
     assert statuses(project) == [("e-1", "a", "delivered", 2), ("e-1", "b", "delivered", 1)]
 
 
-@pytest.mark.drill
 def test_channels_get_only_what_they_ask_for(project):
     with Webhook() as team, Webhook() as pager:
         alerts = hook(team.url) | {"pager": {"webhook": pager.url, "kinds": ["keep_control"]}}
@@ -133,7 +132,6 @@ def test_retry_after_may_be_a_date():
     assert garbled.pause == 0
 
 
-@pytest.mark.drill
 def test_a_long_retry_after_outlasts_the_run(project, monkeypatch):
     pause = (429, {"Retry-After": "600"})
     with Webhook(pause) as team, Webhook(pause) as chat:
@@ -147,7 +145,6 @@ def test_a_long_retry_after_outlasts_the_run(project, monkeypatch):
     assert len(team.accepted) == len(chat.accepted) == 1
 
 
-@pytest.mark.drill
 def test_an_alert_that_is_refused_for_its_size_holds_back_no_other(project):
     with Webhook(413, 413) as team:
         winning(project, alerts=hook(team.url)).run()
@@ -196,7 +193,6 @@ def test_secrets_reach_no_log_message_or_file(project, monkeypatch, caplog):
     assert "others may still log" in caplog.text
 
 
-@pytest.mark.drill
 def test_logging_is_left_as_it_was():
     script = """
 import logging, sys
@@ -224,7 +220,6 @@ def test_notify_tries_each_channel_and_stores_nothing(project):
     assert project.shop().command("notify").exit_code == 2
 
 
-@pytest.mark.drill
 def test_a_run_with_nothing_to_do_loads_nothing_heavy(project):
     with Webhook() as team:
         winning(project, alerts=hook(team.url)).run_ok()
@@ -252,7 +247,6 @@ def test_the_crontab_passes_addresses_whole(tmp_path, quote):
     assert ran.stderr == f"run --project /srv/experiments [{'' if quote is None else address}]\n"
 
 
-@pytest.mark.drill
 def test_sql_passes_no_escapes_to_a_terminal(project):
     winning(project).run_ok()
     query = "select chr(27) || '[2J' || chr(155) as t, {'n': 1, 't': t} as nested"

@@ -20,6 +20,8 @@ from liftwatch.flows import deliver
 from liftwatch.flows.channels import Sender, failures
 from liftwatch.storage.settings.tables import Channel
 
+pytestmark = pytest.mark.drill
+
 HOSTILE = "<b>x</b> <!channel> <at>boss</at> x@everyone *b* [click](http://a.invalid) <@123>"
 SLACK = "https://hooks.slack.com/services/T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"
 DISCORD = f"https://discord.com/api/webhooks/{'1' * 24}/{'t' * 64}"
@@ -231,7 +233,6 @@ def test_a_rate_limit_stops_the_other_pieces_too(services):
     assert len(services.requests) == 1
 
 
-@pytest.mark.drill
 def test_a_backlog_keeps_to_slacks_message_a_second(project, services):
     winning(project, alerts={"team": {"url": "${UNSET}"}}).run()
     reverse(project)
@@ -249,7 +250,6 @@ def test_a_reply_that_is_too_slow_for_apprise_is_waited_for(services, mailbox, m
     assert send(alert(), url=mailbox.url) is None
 
 
-@pytest.mark.drill
 def test_a_silent_service_gets_no_second_copy_in_the_run(project, mailbox, monkeypatch):
     monkeypatch.setattr(failures, "TIMEOUT_SECONDS", 0.5)
     mailbox.delay = 600
@@ -260,7 +260,6 @@ def test_a_silent_service_gets_no_second_copy_in_the_run(project, mailbox, monke
     assert project.rows("select attempts from deliveries") == [(1,), (1,)]
 
 
-@pytest.mark.drill
 def test_a_refused_recipient_neither_floods_nor_blocks_the_others(project, mailbox):
     def subjects(name):
         return [mail["Subject"][-4:-1] for mail in mailbox.of(name)]

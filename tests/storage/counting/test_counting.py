@@ -7,6 +7,8 @@ import pytest
 
 from liftwatch.storage.counting import looks
 
+pytestmark = pytest.mark.drill
+
 NOBODY = (0, 0, 0)
 
 
@@ -85,7 +87,6 @@ def test_guests_are_orphans_and_exposures_need_a_unit(project):
     assert project.health("spent") == {"counted": 1, "orphan": 2}
 
 
-@pytest.mark.drill
 def test_an_id_has_its_earliest_time_and_its_last_values(project):
     paid = {"type": "revenue", "source": "orders", "value": "amount", "window": "1d"}
     project.shop(orders={"id": "id"}, metrics={"m": paid | {"where": {"status": "paid"}}})
@@ -102,7 +103,6 @@ def test_an_id_has_its_earliest_time_and_its_last_values(project):
     assert project.final("m")["A"] == (1, 1, 1000)
 
 
-@pytest.mark.drill
 def test_a_window_closes_only_as_far_as_its_source_has_reached(project):
     project.shop(
         look_every=1, metrics={"m": {"type": "conversion", "source": "orders", "window": "1d"}}
@@ -135,7 +135,6 @@ def test_units_wait_until_their_window_has_closed(project):
     assert project.rows("select units from health where reason = 'pending'") == [(10,)]
 
 
-@pytest.mark.drill
 def test_a_redelivered_file_a_future_row_and_a_late_order(project):
     project.shop().seen(("u", "A", day(1)))
     for name in ("1", "2"):
@@ -183,7 +182,6 @@ def test_start_and_end_bound_enrolment_in_any_machine_zone(project, machine_in_t
     assert project.health() == {"counted": 2, "before_start": 1, "after_end": 2}
 
 
-@pytest.mark.drill
 @pytest.mark.parametrize("arms", [[1, 2], ["01", "1", "None", "NA"], ["a", "A"], ["it's", '"; --']])
 def test_arms_are_matched_as_text(project, arms):
     project.shop(arms=arms).seen(*((f"u{i}", arm, day(1)) for i, arm in enumerate(arms)))
@@ -245,7 +243,6 @@ def test_too_many_looks_get_advice(project, monkeypatch):
     assert "Set look_every = 10 or more" in problem
 
 
-@pytest.mark.drill
 class TestRepeats:
     @pytest.fixture(autouse=True)
     def _enrolled(self, project):
@@ -289,7 +286,6 @@ class TestRepeats:
         assert project.health("spent") == {"counted": 1, "conflicting_id": 1}
 
 
-@pytest.mark.drill
 class TestOneRowPerUnit:
     def configure(self, project, look_every=2, **source):
         metrics = {"rounds": {"type": "mean", "value": "rounds"}}
@@ -349,7 +345,6 @@ class TestOneRowPerUnit:
         assert project.rows("from arms order by all") == whole.rows("from arms order by all")
 
 
-@pytest.mark.drill
 def test_one_log_serves_many_experiments(project):
     def experiment(test):
         metrics = {

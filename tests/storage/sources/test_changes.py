@@ -11,6 +11,8 @@ from stores import HEADER, TABLE, Store, lines
 from liftwatch.analysis.errors import UsageError
 from liftwatch.storage.formats import staging
 
+pytestmark = pytest.mark.drill
+
 CSV = (
     "Title\r\nuser,arm,at,amount,note\r\n"
     'u1,A,2026-03-01 10:00:00,125,"a,\r\nb"\r\n'
