@@ -68,15 +68,22 @@ else:
 
 
 class Source(Table):
-    """Files of events, or of totals."""
+    """Events, totals or links between ids, in files or a database."""
 
     path: Texts = key(
-        "File, folder or glob, relative to this file; or a list of them.", [], NOTHING
+        "File, folder or glob, relative to this file or in a bucket; or a list.", [], NOTHING
     )
+    database: str | None = key("A database's URL, in place of `path`.", None, NOTHING, repr=False)
+    query: str | None = key("The SQL that gives the database's rows.", None, NOTHING)
+    cursor: Column | None = key("Column that rises when a row is written.", None, NOTHING)
+    lookback: Duration = key("How far behind the cursor to read.", timedelta(hours=1), NOTHING)
     unit: Column | None = key("Column of unit ids. Without it each row is a unit.")
     arm: Column | None = key("Column that says which arm the unit saw.")
     time: Column | None = key("Column of times or dates.")
     id: Column | None = key("Column of event ids. Rows with equal ids are one event.")
+    alias: Column | None = key("Column of other ids of the unit. It marks a source of links.")
+    through: str | None = key("The source of links by which its ids belong to units.")
+    ignore: list[Column] = key("Columns that are never stored.", [])
     timezone: Timezone = key("Zone of times that carry no offset.", "UTC")
     time_format: str | None = key('A strptime format such as "%d/%m/%Y".')
     delimiter: str | None = key("What separates the fields.", min_length=1, max_length=1)

@@ -30,7 +30,8 @@ RECOUNT = {
     "squares": "q", "converters": "c", "per": "unit", "after": "mean", "minus": "mean", "q": 0.9,
     "numerator": "revenue", "denominator": "revenue", "products": "p",
     "phases": [{"from": "2026-01-01", "split": [1, 1]}], "adjust": False, "history": "1d",
-    "covariates": ["age"], "segments": ["browser"],
+    "covariates": ["age"], "segments": ["browser"], "alias": "login", "through": "other",
+    "ignore": ["email"],
 }
 ESTIMATE_AGAIN = {
     "primary": "mean", "prior": NORMAL, "conjugate_prior": "jeffreys", "accept": ["feed"],
@@ -41,6 +42,7 @@ ESTIMATE_AGAIN = {
 # fmt: on
 NOTHING = {"path": "elsewhere", "on_rewrite": "add", "stale_after": "1d"}
 NOTHING |= {"description": "x", "owner": "x"}
+NOTHING |= {"database": "duckdb:///a", "query": "from a", "cursor": "at", "lookback": "2h"}
 TABLES = {
     ("sources", "s"): Source,
     ("experiments", "e"): Experiment,
