@@ -20,7 +20,7 @@ from liftwatch.storage.formats.limits import MB, Refused
 from liftwatch.storage.formats.shape import Piece, Shape
 from liftwatch.storage.settings.tables import Source
 from liftwatch.storage.sources.listing import Found, look_at
-from liftwatch.storage.sources.partitions import partition_of
+from liftwatch.storage.sources.partitions import name_columns, partition_of
 
 
 class Bookmark(NamedTuple):
@@ -103,7 +103,8 @@ class Stager:
             staged.is_western = content.is_western
         if (now := look_at(file.path, file.name)) and now.stamp != file.stamp:
             self._check_only_grew(file, staged)
-        if partition := tuple(partition_of(file.name).items()):
+        in_path = partition_of(file.name) | name_columns(file.name, self.named)
+        if partition := tuple(in_path.items()):
             staged.partition = partition
             staged.pieces = [piece._replace(partition=partition) for piece in staged.pieces]
         return staged

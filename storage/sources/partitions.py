@@ -1,6 +1,8 @@
 """Columns that stand in a file's path, as in `variant=new/part-1.parquet`."""
 
 import re
+from collections.abc import Collection
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from liftwatch.storage.events.columns import column_key
@@ -16,6 +18,13 @@ def partition_of(name: str) -> Partition:
         column_key(column): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for column, value in (_FOLDER.findall(name) if "=" in name else [])
     }
+
+
+def name_columns(name: str, wanted: Collection[str] = ("_file", "_folder")) -> Partition:
+    """The file's name without its extensions, and its folder's, for a source that names them."""
+    path = PurePosixPath(name)
+    found = {"_file": path.name.partition(".")[0], "_folder": path.parent.name}
+    return {column: value for column, value in found.items() if column in wanted}
 
 
 def are_apart(one: str, other: str) -> bool:
