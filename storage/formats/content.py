@@ -1,19 +1,22 @@
 """What a file holds, however it is packed and encoded: Parquet bytes, or lines of UTF-8."""
 
+import bz2
 import codecs
 import gzip
+import lzma
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
-from liftwatch.storage.formats import workbook
-from liftwatch.storage.formats.limits import LINE_BYTES, MB, Refused, check_unpacked
+from liftwatch.storage.formats import json_arrays, unloads, workbook
+from liftwatch.storage.formats.limits import LINE_BYTES, MB, Refused, Unavailable, check_unpacked
 from liftwatch.storage.settings.tables import Source
 from liftwatch.storage.sources.skipping import why_skipped
 
@@ -21,7 +24,22 @@ Chunks = Iterator[bytes]
 Kind = Literal["text", "cells", "parquet"]
 """Cells come from a workbook, and are handed on as CSV."""
 
-_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError, UnicodeError)
+_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, UnicodeError)
+
+
+def _unpack_zstd(file: IO[bytes]) -> Any:
+    import pyarrow
+
+    return pyarrow.CompressedInputStream(file, "zstd")
+
+
+_PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18": _unpack_zstd,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+"""By how a file begins."""
 
 
 @dataclass
@@ -39,32 +57,33 @@ def open_content(path: str, source: Source, named: Collection[str]) -> Iterator[
     try:
         with ExitStack() as stack:
             file = stack.enter_context(Path(path).open("rb"))
-            start = file.read(4)
+            start = file.read(10)
             file.seek(0)
-            stream: IO[bytes] | gzip.GzipFile = file
-            if start.startswith(b"\x1f\x8b"):
-                stream = stack.enter_context(gzip.GzipFile(fileobj=file))
-            elif start == b"PK\x03\x04":
+            stream: IO[bytes] = file
+            if packing := next((each for each in _PACKINGS if re.match(each, start)), None):
+                stream = stack.enter_context(_PACKINGS[packing](file))
+            elif start.startswith(b"PK\x03\x04"):
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 if workbook.is_workbook(archive):
                     yield Content("cells", _lines(workbook.as_csv(archive, path, source, named)))
                     return
                 stream = stack.enter_context(archive.open(_only_member(archive)))
             chunks = _read(stream, file)
-            first = next(chunks, b"")
+            unloads.check_start(first := next(chunks, b""))
             content = Content(
                 "parquet" if first.startswith(b"PAR1") else "text", chain([first], chunks)
             )
             if content.kind == "text":
-                content.chunks = _lines(_utf8(content.chunks, source.encoding, content))
+                text = _utf8(content.chunks, source.encoding, content)
+                content.chunks = _lines(json_arrays.as_lines(text))
             yield content
-    except _DAMAGED as error:
+    except (*_DAMAGED, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # without one, it comes from unpacking
+            raise Unavailable(f"it could not be read: {error.strerror}.") from None
         raise Refused(
             f"it is cut short or damaged ({error}). If it is still being written, "
             "a later run will load it."
         ) from None
-    except OSError as error:
-        raise Refused(f"it could not be read: {error.strerror or error}.") from None
 
 
 def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
@@ -82,7 +101,7 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     return members[0]
 
 
-def _read(stream: IO[bytes] | gzip.GzipFile, file: IO[bytes]) -> Chunks:
+def _read(stream: IO[bytes], file: IO[bytes]) -> Chunks:
     # Asking for a megabyte is most of the cost of a small file.
     size = min(MB, os.fstat(file.fileno()).st_size + 4096) if stream is file else MB
     unpacked = 0

@@ -13,11 +13,12 @@ _DEEPEST = 20  # below this, an object is kept as its JSON text
 
 
 def is_json(head: bytes, file_name: str) -> bool:
-    if re.match(rb"\s*\[\s*(\{|\]|$)", head):
-        raise Refused("it is one JSON array. Save it as JSON Lines: one object a line.")
     if re.match(rb"\s*\{\s*\n\s*\"", head):
-        raise Refused("its JSON is spread over lines. Save it as JSON Lines: one object a line.")
-    by_name = re.search(r"\.(jsonl|ndjson|json)(\.gz|\.zip)?$", file_name.lower())
+        raise Refused(
+            "its JSON is spread over lines. Save it as JSON Lines, one object a line, or as one "
+            "array of objects."
+        )
+    by_name = re.search(r"\.(jsonl|ndjson|json)(\.(gz|zip|zst|bz2|xz))?$", file_name.lower())
     return bool(by_name or re.match(rb'\s*\{\s*("|$)', head))
 
 

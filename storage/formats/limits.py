@@ -15,6 +15,10 @@ class Refused(LiftwatchError):
     """A file cannot be loaded as it is. The message gives cause and remedy, but not the file."""
 
 
+class Unavailable(Refused):
+    """The fault is not in the file's content, so the next run may well load it."""
+
+
 def check_unpacked(unpacked: int, packed: int) -> None:
     if unpacked > max(UNPACKED_FREE, UNPACKED_RATIO * packed):
         raise Refused(

@@ -14,7 +14,7 @@ from threading import Thread
 from typing import Any, NamedTuple
 
 from liftwatch.storage.database import Connection
-from liftwatch.storage.formats import delimited, json_lines, typed
+from liftwatch.storage.formats import delimited, json_lines, typed, unloads
 from liftwatch.storage.formats.content import Chunks, Kind, open_content
 from liftwatch.storage.formats.limits import MB, Refused
 from liftwatch.storage.formats.shape import Piece, Shape
@@ -131,6 +131,8 @@ class Stager:
         start = head.find(b"\n") + 1
         if kind == "cells" or (shape := self._headers.get(head[:start])) is None:
             shape, start = delimited.find_header(head, delimiter, self.named)
+            if head.endswith(b"\n"):
+                unloads.check_header(head[:start], shape.names, self.named)
             if kind == "text" and delimited.count_named(shape.names, self.named):
                 self._headers[head[:start]] = shape  # most files begin like the one before
         if not (head.endswith(b"\n") and shape.columns):

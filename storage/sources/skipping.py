@@ -9,12 +9,16 @@ _ANYTHING = {
     "a backup": r".*(~|\.bak|\.swp)",
     "another program's records": (
         r"_(started|committed)_.*|_success|_delta_log|_(common_|spark_)?metadata"
+        r"|_symlink_format_manifest"
         r"|__macosx|__pycache__|thumbs\.db|desktop\.ini|.*\.(lock|crc|duckdb|wal)"
     ),
 }
 _FILES = _ANYTHING | {
     "a document": (
         r"(readme|licen[cs]e)(\.txt|\.rst)?|.*\.(md|html?|pdf|docx?|png|jpe?g|svg|toml|ya?ml)"
+    ),
+    "an unload's list of files or columns": (
+        r".*manifest|manifest\.json|[0-9a-f-]{36}-manifest\.csv|.*\.metadata"
     ),
     "a script": r".*\.(py|r|sh|sql|ipynb)",
 }

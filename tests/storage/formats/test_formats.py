@@ -1,17 +1,21 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.orc as pa_orc
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from stores import HEADER, lines
 
-from liftwatch.storage.formats import limits
+from liftwatch.storage.formats import json_arrays, limits
 
 ROWS = [("7", "contrôle", "2026-03-01 10:00:00", "12.5"), ("8", "B", "2026-03-02 11:30:15", "3.0")]
 CLEAN = HEADER + "".join(",".join(row) + "\n" for row in ROWS)
@@ -200,10 +204,65 @@ def test_a_changed_encoding_or_delimiter_reads_the_files_again(store):
     assert store.text("user") == ["Ян", "u2", "u1"]
 
 
+def zstd(content):
+    return pa.compress(content, "zstd", asbytes=True)
+
+
+def orc(columns):
+    pa_orc.write_table(pa.table(columns), buffer := pa.BufferOutputStream())
+    return buffer.getvalue().to_pybytes()
+
+
+def test_every_packing_holds_the_same_file(store):
+    text = (HEADER + lines(1, 2)).encode()
+    store.write("a.zst", zstd(text[:30]) + zstd(text[30:])).write("b", bz2.compress(text))
+    assert store.write("c", lzma.compress(text)).write("d", text).load().users() == [1, 2]
+    assert [status for _, status in store.files()] == ["loaded", *["duplicate"] * 3]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_read_element_by_element_and_may_grow(store, indent):
+    rows = [
+        {"user": f"u{n}", "arm": "A", "at": "2026-03-01", "amount": n, "note": "é}, ]\n" * 150}
+        for n in range(2000)
+    ]
+    store.write("a.json", "\ufeff" + json.dumps(rows[:-1], indent=indent, ensure_ascii=False))
+    store.write("empty.json", "[ ]\n").load()
+    grown = store.write("a.json", json.dumps(rows, indent=indent, ensure_ascii=False)).ingest()
+    assert (grown.rows, grown.problems) == (1, [])
+    assert store.numbers() == list(range(2000))
+    assert set(store.text("note")) == {rows[0]["note"].strip()}
+
+
+def test_an_array_is_the_same_wherever_a_chunk_ends():
+    text = b'[ {"a": 1.50} ,\r\n 12, {"b": [1,\n2]}][]\n[{"c": "\xc3\xa9"}]\n'
+    for cut in range(1, len(text)):
+        found = b"".join(json_arrays.as_lines(iter([text[:cut], text[cut:]])))
+        assert found.decode() == '{"a": 1.50}\n12\n{"b": [1, 2]}\n{"c": "é"}\n'
+
+
+def test_an_unloads_manifest_is_skipped_beside_its_parts(store):
+    query = "0d056921-39d9-4c5e-8a1b-0123456789ab"
+    for name in ("orders_manifest", f"{query}-manifest.csv", f"{query}.csv.metadata"):
+        store.write(name, "s3://b/0000_part_00\n")
+    store.write("0000_part_00", "user|arm|at|amount\nu1|A|2026-03-01|1\n")
+    assert store.write("shipping-manifest.csv", HEADER + lines(2)).load().users() == [1, 2]
+
+
 def test_what_cannot_be_read_is_refused_by_name_and_the_rest_loads(store):
     whole = parquet({"user": list(map(str, range(9000))), "arm": "A", "at": "2026-03-01"})
     files = {
-        "array.json": ('[{"user": 1}]', "JSON Lines"),
+        "cut.json": ('[{"user": 1}, {"us', "cut short or damaged after 1 elements"),
+        "no-comma.json": ('[{"user": 1} {"user": 2}]', "cut short or damaged"),
+        "cut.zst": (zstd(CLEAN.encode())[:-5], "cut short"),
+        "cut.bz2": (bz2.compress(CLEAN.encode())[:-9], "cut short"),
+        "0000_part_00": ("u1|A|2026-03-01 10:00:00|5\n", "no header"),
+        "data_0_0_0.csv.gz": (gzip.compress(b'"u1","A","2026-03-01",\\N\n'), "no header"),
+        "athena.gz": (gzip.compress(b"u1\x01A\x012026-03-01\n"), "no header"),
+        "redshift.json": ('{\n  "entries": [\n    {"url":"s3://b/0000_part_00"}]}', "a manifest"),
+        "athena.csv": ("s3://b/unload/1.gz\ns3://b/unload/2.gz\n", "a manifest"),
+        "bigquery": (b"Obj\x01\x04\x14avro.codec", "Avro"),
+        "hive": (orc({"user": ["u1"]}), "ORC"),
         "pretty.json": ('{\n  "user": 1\n}', "JSON Lines"),
         "binary": (bytes(range(256)) * 9, "not"),
         "two.zip": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "2 data files"),
