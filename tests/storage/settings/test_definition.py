@@ -41,7 +41,7 @@ ESTIMATE_AGAIN = {
 }
 # fmt: on
 NOTHING = {"path": "elsewhere", "on_rewrite": "add", "stale_after": "1d"}
-NOTHING |= {"description": "x", "owner": "x"}
+NOTHING |= {"description": "x", "owner": "x", "timeout": "1s"}
 NOTHING |= {"database": "duckdb:///a", "query": "from a", "cursor": "at", "lookback": "2h"}
 TABLES = {
     ("sources", "s"): Source,
