@@ -133,3 +133,12 @@ def test_a_rare_encoding_can_be_named(tmp_path):
     (tmp_path / "past.csv").write_text(HEADER + "тест,a,100,5\n", encoding="cp1251")
     assert "тест" in liftwatch("prior", "learn", "past.csv", "--encoding", "cp1251").stderr
     assert liftwatch("prior", "learn", "past.csv", "--encoding", "russian").exit_code == 2
+
+
+def test_columns_are_named_by_options(tmp_path):
+    rows = "".join(f"t{i},1000,1000,0.1,0.1{i}\n" for i in range(5))
+    (tmp_path / "wide.csv").write_text("test,n_a,n_b,p_a,p_b\n" + rows)
+    learn = ("prior", "learn", "wide.csv", "--experiment", "test", "--units", "n_a,n_b")
+    assert "Learned from 5 experiments" in liftwatch(*learn, "--rate", "p_a,p_b").stdout
+    assert "as many columns" in liftwatch(*learn, "--rate", "p_a").stderr
+    assert "is for a catalogue" in liftwatch("prior", "learn", "--arm", "cell").stderr

@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -6,7 +7,7 @@ import xlsxwriter
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.storage.inspection import catalogue
-from liftwatch.storage.inspection.catalogue import read_catalogue
+from liftwatch.storage.inspection.catalogue import Layout, read_catalogue
 
 HEADER = "experiment,arm,units,converters\n"
 CLEAN = HEADER + "café 1,a,24343,955\ncafé 1,b,24600,1139\n007,a,1000,50\n007,b,990,62\n"
@@ -85,7 +86,7 @@ def test_the_planned_split_is_optional_and_in_any_scale(save):
     [
         ("", 'no column "experiment"'),
         (HEADER, "no rows"),
-        (CLEAN.replace("units", "visitors"), "no column \"units\".*'visitors'"),
+        (CLEAN.replace("units", "visitors"), 'no column "units".*--units.*visitors'),
         (CLEAN + "\nx,a,10,11\n", "line 7, units is '10' and converters is '11'"),
         (CLEAN + "x,a,100,0.05\n", "line 6.*whole numbers"),
         (CLEAN + "x,a,100,-1\n", "line 6.*whole numbers"),
@@ -112,3 +113,40 @@ def test_too_many_rows_are_refused(save, monkeypatch):
     monkeypatch.setattr(catalogue, "MAX_ROWS", 3)
     with pytest.raises(LiftwatchError, match="over 3 rows"):
         read_catalogue(save(CLEAN))
+
+
+def test_columns_of_any_name(save):
+    path = save(CLEAN.replace(HEADER, "Test Name,cell,views,clicks\n"))
+    assert counts(path, layout=Layout("test name", "cell", ["views"], ["clicks"])) == COUNTS
+
+
+WIDE = """test,variant,metric,day,n_c,n_t,rate_c,rate_t
+x,1,bought,10,1000,990,0.05,0.1
+x,2,bought,10,1000,1010,0.05,10%
+x,1,bought,9,500,400,0.5,0.5
+x,1,spent,10,1000,990,31.5,30.2
+y,1,bought,2,300,200,0.3333333,0
+"""
+SIDE_BY_SIDE = Layout(
+    "test", "variant", ["n_c", "n_t"], ["rate_c", "rate_t"], True, (), "day", {"metric": "bought"}
+)
+
+
+def test_running_rates_side_by_side_share_their_control(save):
+    found = counts(save(WIDE), layout=SIDE_BY_SIDE)
+    assert found == {"x": ([1000, 990, 1010], [50, 99, 101]), "y": ([300, 200], [100, 0])}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"where": {}}, "line 5.*the rate is '31.5'.*--where"),
+        ({"where": {"metric": "sold"}}, "no rows that pass --where"),
+        ({"time": None}, "lines 2 and 4 are both.*--time"),
+        ({"time": "metric"}, "line 2, metric is neither a number nor a date"),
+        ({"arm": None}, "lines 2 and 3 are both arm 'n_t'"),
+    ],
+)
+def test_a_layout_that_does_not_fit_names_the_option(save, change, message):
+    with pytest.raises(LiftwatchError, match=message):
+        counts(save(WIDE), layout=replace(SIDE_BY_SIDE, **change))
