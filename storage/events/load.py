@@ -76,6 +76,7 @@ class Loader:
         files = [self._record(batch, parts[batch.id]) for batch in batches]
         records.save_parts(con, fresh)
         records.save_files(con, rules.name, files)
+        self._reader.commit()
         numbers.survey(con, rules, stored, cached)
         reread = numbers.settle(con, rules, stored) - set(stored)
         set_aside.list_rows(con, rules, stored, files)

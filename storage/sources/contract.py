@@ -59,6 +59,8 @@ class Reader:
     run: int
     handed: Any = None
     """What a program has handed in to be read."""
+    reread: bool = False
+    """Whether the user has asked to have all of it read again."""
     has_news: bool = field(default=False, init=False)
     size: int = field(default=0, init=False)
     """About how many bytes there are to read, for the progress bar."""
@@ -76,6 +78,9 @@ class Reader:
     def read_whole(self, batch: Batch) -> Staged:
         """For a batch that follows earlier rows, and shows that their dates were misread."""
         raise Refused("its dates contradict the earlier ones. Set the source's `time_format`.")
+
+    def commit(self) -> None:
+        """Called in the transaction that loads a delivery, to store what a cursor cannot hold."""
 
     def finish(self) -> None:
         """Called last in every run, with or without news."""
