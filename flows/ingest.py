@@ -45,6 +45,7 @@ def take_in(
 ) -> Intake:
     started, document = utc_now(), read_document(folder)
     settings = parse_settings(folder, document)
+    _check_reread(settings, request)
     if not settings.experiments:
         log.warning("The project file has no [experiments.NAME] table, so nothing is watched.")
     with open_store(folder) as con:
@@ -60,9 +61,10 @@ def take_in(
         erase_pending(con, folder)
         experiments = [definition.experiment for definition in definitions.values()]
         readers = [
-            kind(con, folder, Rules(name, source, experiments, started), run)
+            kind(con, folder, Rules(name, source, experiments, started), run, reread=reread)
             for name, source in settings.sources.items()
-            if name in names or not request.experiments
+            for reread in [name in request.reread]
+            if name in names or reread or not request.experiments
             for kind in [Reader if request.rebuild else kind_of(source)]
         ]
         loaded = ingest(con, folder, readers, progress)
@@ -102,6 +104,14 @@ def define(
                     raise
                 problems.append(f"{error} Remove it with `liftwatch forget {name}`.")
     return definitions, problems
+
+
+def _check_reread(settings: Settings, request: Request) -> None:
+    databases = [name for name, source in settings.sources.items() if source.database]
+    for name in request.reread:
+        if name not in databases:
+            advice = nearest(name, databases)
+            raise UsageError(f'there is no source "{name}" with a `database` to reread. {advice}')
 
 
 def _choose(

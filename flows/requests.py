@@ -16,10 +16,13 @@ class Request:
     """Count again from the stored events, and read no file."""
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """For the what-if `experiments[0]`: values by dotted key, as "rule.max_risk"."""
+    reread: tuple[str, ...] = ()
+    """The sources whose databases are to be read from the start."""
 
     @property
     def command(self) -> str:
-        return " ".join(["rerun" if self.rebuild else "run", *self.experiments])
+        options = [f"--reread {source}" for source in self.reread]
+        return " ".join(["rerun" if self.rebuild else "run", *self.experiments, *options])
 
     @classmethod
     def rerun(cls, experiment: str, overrides: Mapping[str, Any], name: str | None) -> "Request":

@@ -1,7 +1,7 @@
 """A project folder, from Python."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,15 +32,19 @@ class Project:
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
 
-    def run(self, *experiments: str) -> RunResult:
+    def run(self, *experiments: str, reread: str | Iterable[str] = ()) -> RunResult:
         """Ingests what is new, updates the looks, raises alerts and publishes.
 
         A file, experiment or delivery that fails is logged and listed in the result's
-        `problems`, while the rest is done.
+        `problems`, while the rest is done. `reread` names sources whose databases are to be read
+        from the start.
         """
         if not all(isinstance(name, str) for name in experiments):
             raise UsageError('name each experiment on its own, as in run("checkout", "search")')
-        return self._launch(Request(experiments))
+        sources = (reread,) if isinstance(reread, str) else reread
+        if not isinstance(sources, Iterable):
+            raise UsageError('name the sources to read again, as in run(reread="orders")')
+        return self._launch(Request(experiments, reread=tuple(map(str, sources))))
 
     def rerun(
         self, experiment: str, *, set: Mapping[str, Any] | None = None, name: str | None = None

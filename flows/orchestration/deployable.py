@@ -47,14 +47,20 @@ _OPTIONS: dict[str, Any] = {"persist_result": False, "retries": 0}
 
 # Names may be numbers: Prefect's command line turns `-p experiment=123` into one.
 @flow(name="liftwatch-monitor", **_OPTIONS)
-def monitor(experiments: list[str | int] | None = None, project: str = ".") -> RunResult:
+def monitor(
+    experiments: list[str | int] | None = None,
+    project: str = ".",
+    reread: list[str | int] | None = None,
+) -> RunResult:
     """Takes in new files, updates the looks, raises alerts and publishes.
 
     Args:
         experiments: Names from the project file. Leave it empty for all of them.
         project: The folder that holds liftwatch.toml. Leave it as it is.
+        reread: Sources whose databases are to be read from the start, which notices deleted rows.
     """
-    return _run(project, Request(tuple(map(str, experiments or ()))))
+    names, sources = (tuple(map(str, given or ())) for given in (experiments, reread))
+    return _run(project, Request(names, reread=sources))
 
 
 @flow(name="liftwatch-rerun", flow_run_name="rerun {experiment}", **_OPTIONS)

@@ -42,7 +42,7 @@ def run_tracked(api: Api, folder: Path, request: Request, progress: Progress) ->
             elif request.rebuild:
                 deployable.rerun(request.experiments[0], project=str(folder))
             else:
-                deployable.monitor(list(request.experiments), str(folder))
+                deployable.monitor(list(request.experiments), str(folder), list(request.reread))
         except tasks.PartlyFailed:
             pass
         except Exception as error:

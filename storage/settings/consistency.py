@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import Key, Mistake
 from liftwatch.analysis.metrics.kind import NEEDS_EVENTS, Metric, Reads
+from liftwatch.storage.events.columns import column_key
 from liftwatch.storage.formats import times
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
@@ -65,6 +66,29 @@ def _in_source(source: Source) -> Iterator[Mistake]:
         yield ("cumulative",), "this is for sources of totals; name their `count` column"
     if source.time_format and not source.time:
         yield ("time_format",), "name the `time` column too"
+    yield from _in_database(source)
+
+
+def _in_database(source: Source) -> Iterator[Mistake]:
+    given = source.model_fields_set
+    if source.database is None:
+        for key in sorted(given & {"query", "cursor", "lookback", "timeout"}):
+            yield (key,), "this is for a database; name it in `database`, or remove this key"
+        return
+    if source.path:
+        yield ("path",), "give either `path` or `database`"
+    if not source.database.strip():
+        yield ("database",), "write a URL, or `${VAR}` for one in the environment"
+    if not (source.query or "").strip():
+        yield ("database",), 'add the `query` that gives its rows, as "select * from orders"'
+    for key in sorted(given & {"delimiter", "encoding", "sheet", "on_rewrite"}):
+        yield (key,), "this is for files; remove it"
+    if source.cursor and not source.id:
+        yield ("cursor",), "name the `id` column too, by which a revised row is known"
+    if source.cursor and column_key(source.cursor) in map(column_key, source.ignore):
+        yield ("cursor",), "this column is in `ignore`, so it would never be read"
+    if "lookback" in given and not source.cursor:
+        yield ("lookback",), "name the `cursor` too; without one, each run reads all the rows"
 
 
 def _in_experiment(experiment: Experiment, settings: Settings) -> Iterator[Mistake]:

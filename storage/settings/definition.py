@@ -33,7 +33,7 @@ class Definition:
         names = experiment.source_names
         tables = {
             "experiment": document["experiments"][name],
-            "sources": {source: document["sources"][source] for source in names},
+            "sources": {source: _public(document["sources"][source]) for source in names},
         }
         sources = {source: settings.sources[source] for source in names}
         return cls(name, experiment, sources, json.dumps(tables, default=str))
@@ -73,3 +73,8 @@ class Definition:
         sources = {name: source.affecting(least) for name, source in self.sources.items()}
         covered = to_jsonable_python([methods, sources, self.experiment.affecting(least)])
         return hashlib.sha256(json.dumps(covered, sort_keys=sort_keys).encode()).hexdigest()[:16]
+
+
+def _public(source: Mapping[str, Any]) -> dict[str, Any]:
+    """A database's URL may hold a password, and no result depends on it."""
+    return {key: "***" if key == "database" else value for key, value in source.items()}

@@ -45,10 +45,13 @@ class Postgres:
         if (self.folder / "data" / "postmaster.pid").exists():
             self._call("pg_ctl", "stop", "-D", "data", "-m", "immediate")
 
-    def connect(self, database="postgres", autocommit=True):
-        from adbc_driver_postgresql import dbapi
+    def run(self, statements, database="postgres"):
+        """Gives what they print."""
+        command = [*self.psql(database), "-c", statements]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
-        return dbapi.connect(self.url(database), autocommit=autocommit)
+    def psql(self, database="postgres"):
+        return [programs() / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", self.url(database)]
 
     def _call(self, program, *arguments):
         command = [programs() / program, *arguments]

@@ -91,7 +91,7 @@ def _select(question: Question) -> Any:
     # A colon would mark a parameter.
     answer = sa.text(question.statement.replace(":", r"\:")).columns().subquery("answer")
     clock = sa.func.current_timestamp().label("liftwatch_clock")
-    select: Any = sa.select(sa.literal_column("answer.*"), clock).select_from(answer)
+    select: Any = sa.select(sa.text("answer.*"), clock).select_from(answer)
     if question.cursor and question.floor is not None:
         cursor: Any = sa.column(question.cursor)
         select = select.where((cursor >= question.floor) | cursor.is_(None))

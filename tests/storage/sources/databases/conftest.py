@@ -1,0 +1,1 @@
+from warehouses import postgres, sqlite, warehouse  # noqa: F401
