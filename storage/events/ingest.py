@@ -52,7 +52,10 @@ def ingest(
 def _carry_out(
     con: Connection, folder: Path, loads: Sequence[SourceLoad], scratch: Path, progress: Progress
 ) -> None:
-    """A mistake in the project file is raised before any source has changed."""
+    """A mistake in the project file is raised before any source has changed.
+
+    Only the columns of a source that comes in portions are checked once it has loaded.
+    """
     spelling.define_readers(con)
     done, total = 0.0, sum(load.reader.size for load in loads)
     if mistakes := [mistake for load in loads for mistake in load.unusable_settings()]:
@@ -63,9 +66,12 @@ def _carry_out(
         progress(done := done + _STAGING_SHARE * load.reader.size, total)
     if mistakes := [mistake for load in loads for mistake in load.unknown_columns()]:
         raise refusal(folder, mistakes)
+    unchecked = [load for load in loads if load.reader.is_partial]
     with transaction(con):
         if mistakes := [mistake for load in loads for mistake in load.adopt_rules()]:
             raise refusal(folder, mistakes)
     for load in loads:
         load.load()
         progress(done := min(total, done + (1 - _STAGING_SHARE) * load.reader.size), total)
+    if mistakes := [mistake for load in unchecked for mistake in load.unknown_columns()]:
+        raise refusal(folder, mistakes)

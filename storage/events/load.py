@@ -105,6 +105,7 @@ class Loader:
         earlier = records.live_parts(self._con, [b.id for b in batches if b.earlier])
         replaced = {batch.id for batch in batches if batch.replaces}
         gone = {part.id for part in earlier if part.provisional or part.file in replaced}
+        gone.update(part for batch in batches for part in batch.retires)
         table.take_back(self._con, self._rules.name, gone)
         return [part for part in earlier if part.id not in gone], bool(gone)
 
@@ -121,7 +122,7 @@ class Loader:
             group = []
             for batch, piece in pieces:
                 day_first = self._day_first.setdefault(batch.id, likely)
-                digest = batch.staged.digest
+                digest = piece.digest or batch.staged.digest
                 part = Part(part_id, rules.name, batch.id, digest, piece.provisional, day_first)
                 group.append(Scanned(part, shape, piece, []))
                 part_id += 1

@@ -40,6 +40,8 @@ class SourceLoad:
         self._first = next(self._later, Delivery())
 
     def unknown_columns(self) -> Iterator[Mistake]:
+        if self.reader.is_partial:
+            return iter(())
         files = [(f.path, f.columns) for f in records.loaded_files(self._con, self._rules.name)]
         files += [(batch.name, batch.staged.columns) for batch in self._first.batches]
         columns = set(itertools.chain.from_iterable(own for _, own in files))

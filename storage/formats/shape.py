@@ -39,6 +39,8 @@ class Piece(NamedTuple):
     and miscount without a word."""
     partition: tuple[tuple[str, str], ...] = ()
     """The columns that its file's path gives, with their values."""
+    digest: str = ""
+    """Where its reader has to tell its part from the others of its batch."""
 
 
 def all_columns(shape: Shape, pieces: Iterable[Piece]) -> list[str]:

@@ -4,7 +4,7 @@ A batch's rows and its cursor commit together, as one row of `files`. The next r
 there, so a reader keeps no state of its own. `kinds.py` lists the kinds.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ class Batch:
     """The loaded batch whose id it keeps."""
     replaces: bool = False
     """Whether its rows stand for the earlier one's, or follow them."""
+    retires: Collection[int] = ()
+    """Parts of the earlier one that are taken back, while the rest stay."""
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Reader:
     has_news: bool = field(default=False, init=False)
     size: int = field(default=0, init=False)
     """About how many bytes there are to read, for the progress bar."""
+    is_partial: bool = field(default=False, init=False)
+    """Whether rows that it has not delivered yet may have further columns."""
 
     def __post_init__(self) -> None:
         self.look()
