@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from liftwatch.storage.database import Connection
 from liftwatch.storage.formats import delimited, json_lines, typed, unloads
 from liftwatch.storage.formats.content import Chunks, Kind, open_content
-from liftwatch.storage.formats.limits import MB, Refused
+from liftwatch.storage.formats.limits import MB, Refused, Unavailable
 from liftwatch.storage.formats.shape import Piece, Shape
 from liftwatch.storage.settings.tables import Source
-from liftwatch.storage.sources.listing import Found, look_at
+from liftwatch.storage.sources.listing import Found, is_url, look_at
 from liftwatch.storage.sources.partitions import name_columns, partition_of
 
 
@@ -87,7 +87,7 @@ class Stager:
         With `most_lines`, the copy of a text may stop once it has that many.
         """
         if file.problem:
-            raise Refused(file.problem)
+            raise Unavailable(file.problem)
         with open_content(file.path, self.source, self.named) as content:
             kind, chunks = content.kind, content.chunks
             head = next(chunks, b"")
@@ -101,7 +101,8 @@ class Stager:
                 chain([head], chunks), shape, start, offsets, self.scratch / str(next(self._copies))
             )
             staged.is_western = content.is_western
-        if (now := look_at(file.path, file.name)) and now.stamp != file.stamp:
+        now = None if is_url(file.name) else look_at(file.path, file.name)
+        if now and now.stamp != file.stamp:
             self._check_only_grew(file, staged)
         in_path = partition_of(file.name) | name_columns(file.name, self.named)
         if partition := tuple(in_path.items()):
@@ -110,6 +111,8 @@ class Stager:
         return staged
 
     def digest_up_to(self, file: Found, length: int, source: Source) -> str | None:
+        if file.problem:
+            raise Unavailable(file.problem)
         digests = _Digests([length])
         with open_content(file.path, source, self.named) as content:
             for chunk in content.chunks:

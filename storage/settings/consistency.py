@@ -1,5 +1,6 @@
 """Mistakes in the project file that lie between its keys, not in any one of them."""
 
+import re
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -60,6 +61,14 @@ def _known(key: Key, name: str, valid: Collection[str]) -> Iterator[Mistake]:
 
 
 def _in_source(source: Source) -> Iterator[Mistake]:
+    for url in (path for path in source.path if re.match(r"\w\w+://", path)):
+        # The message quotes nothing, since such a URL may hold a secret.
+        if not re.fullmatch(r"(s3|gs|az)://[\w.-]+(/.*)?", url) or re.search(r"\?[\w-]+=", url):
+            yield (
+                ("path",),
+                "write a bucket as s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX."
+                " Credentials and other hosts go in the environment",
+            )
     if source.count and source.unit:
         yield ("unit",), "a source of totals has no units; remove `unit` or `count`"
     if source.cumulative and not source.count:

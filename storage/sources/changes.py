@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.events.rules import Rules
-from liftwatch.storage.formats.limits import Refused
+from liftwatch.storage.formats.limits import Refused, Unavailable
 from liftwatch.storage.formats.staging import Staged, Stager, find_columns
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.contract import Batch, Delivery
@@ -120,6 +120,8 @@ class Examiner:
         before = self._rules.source.model_copy(update=json.loads(earlier.opened_with or "{}"))
         try:
             digest = self._stager.digest_up_to(file, earlier.read_to.length, before)
+        except Unavailable:
+            raise
         except Refused:
             return False
         return digest == earlier.read_to.digest

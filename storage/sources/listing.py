@@ -1,7 +1,7 @@
-"""Finds the files that a source's `path` names, without opening any."""
+"""Finds the files, objects and tables that a source's `path` names, without opening any."""
 
 # Every run lists thousands of files, and pathlib takes several times as long over them.
-# ruff: noqa: PTH112, PTH113, PTH114, PTH116, PTH117, PTH118, PTH120, PTH207
+# ruff: noqa: PTH112, PTH113, PTH114, PTH116, PTH117, PTH118, PTH120, PTH208
 
 import glob
 import os
@@ -14,18 +14,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liftwatch.storage import layout
+from liftwatch.storage.sources.lakes import kinds
 from liftwatch.storage.sources.skipping import why_skipped
+
+_COMMIT = re.compile(rf"{kinds.DELTA_LOG}/\d{{20}}\.json$")
 
 
 class Found(NamedTuple):
     name: str
-    """As stored and shown: relative to the project, unless named from outside it."""
+    """As stored and shown: relative to the project, unless named from outside it; or a URL."""
     path: str
     size: int
     stamp: str
     """Changes whenever the file does."""
     problem: str | None = None
     """Why it cannot be read, where that shows without opening it. It may then be a folder."""
+    records: "tuple[Found, ...] | None" = None
+    """If it is a Delta table, the files of its log and its deletion vectors that were listed."""
 
 
 class Listing(NamedTuple):
@@ -39,7 +44,14 @@ def list_files(folder: Path, patterns: Iterable[str]) -> Listing:
     root = os.path.join(folder.resolve(), "")
     search = _Search(root)
     for pattern in map(os.path.expanduser, patterns):
-        search.add(pattern)
+        if is_url(pattern):
+            from liftwatch.storage.sources.buckets.objects import list_objects
+
+            objects, skipped = list_objects(pattern)
+            search.files |= {file.name: file for file in objects}
+            search.skipped |= skipped
+        else:
+            search.add(pattern)
     files = list(search.files.values())
     taken = {file.name for file in files}
     return Listing(files, {name: why for name, why in search.skipped.items() if name not in taken})
@@ -47,6 +59,20 @@ def list_files(folder: Path, patterns: Iterable[str]) -> Listing:
 
 def find_files(folder: Path, patterns: Iterable[str]) -> list[Found]:
     return list_files(folder, patterns).files
+
+
+def is_url(path: str) -> bool:
+    return path.startswith(("s3://", "gs://", "az://"))
+
+
+def unread(name: str, path: str, problem: str) -> Found:
+    return Found(name, path, 0, "unread", problem)
+
+
+def delta_table(name: str, path: str, records: Sequence[Found]) -> Found:
+    """Its stamp is that of its last commit."""
+    commits = [(f.name[-25:], f.stamp) for f in records if _COMMIT.search(f.name)]
+    return Found(name, path, 0, " ".join(max(commits, default=["no commit"])), None, tuple(records))
 
 
 def look_at(path: str, name: str) -> Found | None:
@@ -106,7 +132,11 @@ class _Search:
             self._fail(path, f"it could not be read: {error.strerror}.")
 
     def _enter(self, folder: str, parts: Sequence[str], status: os.stat_result) -> None:
-        wanted, rest = (parts[0], parts[1:]) if parts and parts != ("**",) else ("*", ())
+        is_whole = not parts or parts == ("**",)
+        if is_whole and self._table_around(folder) == (folder, kinds.DELTA):
+            self._take_table(folder)
+            return
+        wanted, rest = ("*", ()) if is_whole else (parts[0], parts[1:])
         if not glob.has_magic(wanted):
             self._visit(os.path.normpath(os.path.join(folder, wanted)), rest)
             return
@@ -136,28 +166,27 @@ class _Search:
         if not stat.S_ISREG(status.st_mode):
             self._skip(path, "not a regular file")
         elif table := self._table_around(os.path.dirname(path)):
-            folder, kind = table
-            self._fail(
-                folder,
-                f"it is {kind} table, whose files may hold rows that were since changed or "
-                "deleted. Export the table to plain Parquet or CSV, and point `path` there.",
-            )
+            self._fail(table[0], kinds.refusal(table[1]))
+        elif kind := kinds.by_path(path):
+            self._fail(os.path.dirname(path), kinds.refusal(kind))
         elif not path.startswith(self._private + os.sep):
             self.files[path] = _found(path, self._name(path), status)
 
+    def _take_table(self, folder: str) -> None:
+        names = (f"{kinds.DELTA_LOG}/{name}" for name in _names_in(folder, kinds.DELTA_LOG))
+        last = max(filter(_COMMIT.search, names), default="")
+        commit = look_at(os.path.join(folder, last), last)
+        self.files[folder] = delta_table(self._name(folder), folder, [commit] if commit else [])
+
     def _find_table(self, folder: str) -> tuple[str, str] | None:
         """The table that `folder` is part of, and its kind."""
-        if os.path.isdir(os.path.join(folder, "_delta_log")):
-            return folder, "a Delta"
-        if os.path.isdir(os.path.join(folder, ".hoodie")):
-            return folder, "a Hudi"
-        if glob.glob("*.metadata.json*", root_dir=os.path.join(folder, "metadata")):
-            return folder, "an Iceberg"
+        if kind := kinds.by_records(partial(_names_in, folder)):
+            return folder, kind
         parent = os.path.dirname(folder)
         return self._table_around(parent) if parent != folder else None
 
     def _fail(self, path: str, problem: str) -> None:
-        self.files[path] = Found(self._name(path), path, 0, "unread", problem)
+        self.files[path] = unread(self._name(path), path, problem)
 
     def _skip(self, path: str, why: str) -> None:
         if not path.startswith(self._own):  # they come and go with each run
@@ -171,6 +200,15 @@ class _Search:
         if not name.isascii():
             name = os.fsencode(name).decode("utf-8", "backslashreplace")
         return name.replace(os.sep, "/") or "."
+
+
+def _names_in(folder: str, inner: str) -> list[str]:
+    """A folder that is empty or closed still shows, by a blank name."""
+    path = os.path.join(folder, inner)
+    try:
+        return os.listdir(path) or [""]
+    except OSError:
+        return [""] if os.path.isdir(path) else []
 
 
 def _found(path: str, name: str, status: os.stat_result) -> Found:

@@ -3,6 +3,7 @@ import os
 import pytest
 from stores import HEADER, lines
 
+from liftwatch.storage.settings.project_file import ProjectFileError
 from liftwatch.storage.sources.listing import find_files, natural_order
 
 DATA = [
@@ -97,12 +98,27 @@ def test_a_folder_that_cannot_be_read_is_refused(store, monkeypatch, path):
         ("Delta", "_delta_log/0.json", "data"),
         ("Iceberg", "metadata/v1.metadata.json", "data/t/data"),
         ("Hudi", ".hoodie/hoodie.properties", "data/t/*/*.csv"),
+        ("Paimon", "snapshot/snapshot-1", "data"),
+        ("Lance", "_versions/1.manifest", "data/t"),
     ],
 )
 def test_a_table_with_a_log_is_not_read_as_loose_files(store, kind, log, path):
     store.configure(path=path).write(f"t/{log}", "{}").write("t/data/a.csv", HEADER + lines(1))
     assert (problem := store.problem()).startswith("data/t: ") and kind in problem
     assert store.users() == []
+
+
+def test_a_table_whose_records_are_in_a_database_is_told_by_its_files(store):
+    store.write("a/ducklake-0198.parquet", "x").write("b/delta_0000001_0000001_0000/bucket_0", "x")
+    lake, hive = store.ingest().problems
+    assert "a DuckLake table" in lake and "a transactional Hive table" in hive
+
+
+@pytest.mark.parametrize("url", ["s3://id:s3cret@b/a", "az://b/a?sig=s3cret", "abfss://s3cret/a"])
+def test_a_url_that_may_hold_a_secret_is_refused_without_quoting_it(store, url):
+    with pytest.raises(ProjectFileError, match="s3://BUCKET/PREFIX") as caught:
+        store.configure(path=url)
+    assert "s3cret" not in str(caught.value)
 
 
 def test_a_path_gives_columns_and_keeps_equal_files_apart(store):
