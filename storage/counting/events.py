@@ -104,7 +104,7 @@ def _repeats(con: Connection, definition: Definition, name: str, rows: Rows) -> 
         f"""
         with compared as (
             select rowid as row, file, line, {place_of(source)} as place, time, day_end,
-                coalesce(fine, false) as fine,
+                coalesce(fine, false) as fine, {"part" if source.cursor else 0} as reading,
                 {event_id} as id, {unit} as unit,
                 {matches(experiment.where if name == experiment.source else {})} as belongs,
                 {row_text(definition, name, rows)} as whole,
@@ -134,7 +134,7 @@ def _repeats(con: Connection, definition: Definition, name: str, rows: Rows) -> 
         from (select *, struct_pack({", ".join(_TIMING)}) as timing from numbered)
         window copies as (
             partition by id, if(id is null, (shared, occurrence, if({files_add_up}, file, 0)), null)
-            order by if({snapshots}, file, 0) desc, time desc, said_last desc,
+            order by if({snapshots}, file, 0) desc, reading desc, time desc, said_last desc,
                 length(whole) desc, whole, file, line
         )
         qualify repeat is not null or first is not null

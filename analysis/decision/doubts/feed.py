@@ -32,8 +32,8 @@ _MISREAD: dict[Fact, tuple[str, str]] = {
 def refused_files(facts: Facts) -> Iterator[Finding]:
     for metric, source in facts.sources.items():
         for count in facts.tally.get(("refused_file", None, source), ()):
-            files = "a file," if count.rows == 1 else f"{count.rows:,} files, such as"
-            what = f'Source "{source}" could not load {files} {count.label}'
+            files = "" if count.rows == 1 else f"{count.rows:,} files, such as "
+            what = f'Source "{source}" could not load {files}{count.label}'
             yield Finding(
                 what, "Until it loads or is removed, rows may be missing.", metric, source
             )
