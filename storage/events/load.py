@@ -113,8 +113,9 @@ class Loader:
         self, batches: Sequence[Batch], part_id: int, cached: Sequence[str], elsewhere: set[str]
     ) -> list[Scanned]:
         con, rules = self._con, self._rules
-        likely = spelling.day_first(rules.source, {}, elsewhere)
         groups = _alike(batches)
+        texts = [p for shape, own in groups if shape.format in ("csv", "json") for _, p in own]
+        likely = spelling.day_first(rules.source, scanning.sampled_clues(texts), elsewhere)
         columns = [all_columns(shape, [piece for _, piece in pieces]) for shape, pieces in groups]
         table.add_text_columns(con, rules, chain.from_iterable(columns))
         scanned: list[Scanned] = []

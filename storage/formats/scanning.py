@@ -1,6 +1,7 @@
 """SQL that reads staged pieces as trimmed text, and the way back from a row to its line."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from operator import countOf
 from typing import NamedTuple
@@ -18,6 +19,8 @@ _SCANS = {
     "parquet": typed.scan,
     "table": typed.scan_table,
 }
+_NUMERIC_DATE = re.compile(rb"[^\w./-]([0-3]?\d)([-/.])([0-3]?\d)\2(?:20)?\d\d(?![\d./-])")
+_SAMPLES = 8
 _PADDING = r"[\s\pZ\x00\x{200b}\x{feff}]+"
 
 
@@ -55,6 +58,20 @@ def _trimmed(text: str) -> str:
             or suffix({text}, chr(9)) or suffix({text}, chr(10)) or suffix({text}, chr(0)),
         nullif(nfc_normalize(regexp_replace({text}, '^{_PADDING}|{_PADDING}$', '', 'g')), ''),
         {text})"""
+
+
+def sampled_clues(pieces: Sequence[Piece]) -> dict[str, str]:
+    """A guess at the order of day and month in text. If it is wrong, the rows are read twice."""
+    dates = []
+    for piece in pieces[:: len(pieces) // _SAMPLES + 1]:
+        with piece.path.open("rb") as file:
+            for step in range(_SAMPLES):
+                file.seek(piece.path.stat().st_size * step // _SAMPLES)
+                dates += _NUMERIC_DATE.findall(file.read(1024))
+    if any(int(second) > 12 for _, _, second in dates):
+        return {"month first": ""}
+    is_day_first = any(int(first) > 12 or mark == b"." for first, mark, _ in dates)
+    return {"day first": ""} if is_day_first else {}
 
 
 class Lines(NamedTuple):

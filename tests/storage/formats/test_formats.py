@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 from stores import HEADER, lines
 
-from liftwatch.storage.formats import json_arrays, limits
+from liftwatch.storage.formats import json_arrays, limits, scanning
 
 ROWS = [("7", "contrôle", "2026-03-01 10:00:00", "12.5"), ("8", "B", "2026-03-02 11:30:15", "3.0")]
 CLEAN = HEADER + "".join(",".join(row) + "\n" for row in ROWS)
@@ -211,6 +211,16 @@ def zstd(content):
 def orc(columns):
     pa_orc.write_table(pa.table(columns), buffer := pa.BufferOutputStream())
     return buffer.getvalue().to_pybytes()
+
+
+@pytest.mark.parametrize("later", ["13/03/2026", "02.03.2026;13.03.2026", "03/13/2026"])
+def test_dates_of_either_order_are_read_in_one_pass(store, monkeypatch, later):
+    scans, texts = [], scanning.texts
+    monkeypatch.setattr(scanning, "texts", lambda *given: scans.append(1) or texts(*given))
+    dates = ["04/04/2026", "03/04/2026", *later.split(";")]
+    store.write("a.csv", HEADER + "".join(f"u1,A,{date},1\n" for date in dates)).load()
+    assert store.column("month(time)")[1] == (3 if later.startswith("03") else 4)
+    assert len(scans) == 1
 
 
 def test_every_packing_holds_the_same_file(store):
