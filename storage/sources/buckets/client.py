@@ -18,6 +18,7 @@ SILENCE = timedelta(seconds=20)
 """How long a server may send nothing."""
 RETRIES = 3
 _PAGE = 1000
+_VARIABLES = {"s3": "AWS_", "gs": "GOOGLE_", "az": "AZURE_"}
 _CREDENTIALS = {
     "s3": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
     "gs": "Set GOOGLE_APPLICATION_CREDENTIALS",
@@ -41,7 +42,7 @@ class Bucket:
             raise Unavailable(f"a bucket {remedy}")
         from obstore.store import from_url
 
-        endpoints = (value for name, value in os.environ.items() if _is_endpoint(name))
+        endpoints = _endpoints(_VARIABLES[self._scheme])
         options: dict[str, Any] = {
             "client_options": {
                 "read_timeout": SILENCE,
@@ -89,7 +90,10 @@ class Bucket:
 
         try:
             yield
-        except (BaseError, OSError, ValueError) as error:
+        except BaseException as error:
+            is_panic = type(error).__name__ == "PanicException"  # it cannot be imported
+            if not (is_panic or isinstance(error, BaseError | OSError | ValueError)):
+                raise
             kind, cause = _explain(error, _CREDENTIALS[self._scheme])
             raise kind(f"it could not be {done}: {cause}.") from None
 
@@ -102,10 +106,18 @@ def key_of(url: str) -> str:
     return "/".join(url.split("/")[3:])
 
 
-def _is_endpoint(variable: str) -> bool:
-    return bool(
-        re.fullmatch(r"AWS_ENDPOINT\w*|AZURE_(STORAGE_)?ENDPOINT|GOOGLE_BASE_URL", variable)
-    )
+def _endpoints(prefix: str) -> list[str]:
+    """Also checks the provider's variables, since obstore panics at these slips."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith(prefix)}
+    endpoints = [
+        name for name in variables if re.search(r"_ENDPOINT(_URL(_S3)?)?$|_BASE_URL$", name)
+    ]
+    for name, value in variables.items():
+        if name in endpoints and not re.fullmatch(r"https?://[!-~]+", value):
+            raise Unavailable(f"it could not be opened: write {name} as https://HOST:PORT.")
+        if re.search(r"(_ID|_TOKEN|_REGION|_NAME)$", name) and re.search(r"[^ -~]", value):
+            raise Unavailable(f"it could not be opened: {name} holds a line end or the like.")
+    return [variables[name] for name in endpoints]
 
 
 def _profile() -> dict[str, Any]:
@@ -170,4 +182,4 @@ def _explain(error: Exception, credentials: str) -> tuple[type[Unavailable], str
             Unavailable,
             "a key has an empty part, `..` or a control character. Rename that object",
         )
-    return Outage, f"the settings or the reply made no sense. Check the endpoint. {credentials}"
+    return Outage, f"the credentials are incomplete, or the endpoint is wrong. {credentials}"

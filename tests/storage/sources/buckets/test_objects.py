@@ -174,6 +174,16 @@ def test_credentials_come_from_a_profile_too_and_no_failure_quotes_them(
     assert "pip install '.[buckets]'" in store.problem()
 
 
+def test_a_slip_in_a_variable_is_named(store, cloud, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", f"{SECRET}\r")
+    assert "AWS_SESSION_TOKEN holds a line end" in store.configure(path="s3://b").problem()
+    monkeypatch.delenv("AWS_SESSION_TOKEN")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", cloud.address)
+    assert "write AWS_ENDPOINT_URL as https://" in store.problem()
+    monkeypatch.setattr(client, "_endpoints", lambda prefix: [])  # a slip that it does not know
+    assert "the endpoint is wrong" in store.problem()
+
+
 def test_a_delta_table_is_read_from_its_last_checkpoint_on(store, bucket, tmp_path):
     options = {"partition_by": ["shop"], "configuration": {"delta.enableDeletionVectors": "true"}}
     for user in range(3):
