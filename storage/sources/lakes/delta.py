@@ -13,7 +13,7 @@ from liftwatch.storage.database import Connection
 from liftwatch.storage.formats import typed
 from liftwatch.storage.formats.limits import Refused, Unavailable
 from liftwatch.storage.formats.shape import Piece
-from liftwatch.storage.formats.staging import Staged
+from liftwatch.storage.formats.staging import Staged, Stager
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.buckets.fetching import fetch, portion_of
 from liftwatch.storage.sources.contract import Batch, Delivery, Reader
@@ -61,7 +61,13 @@ def follow(
         yield Delivery(refused={table.name: refusal}, ids=free)
 
 
-def stage_files(
+def stage_whole(con: Connection, stager: Stager, table: Found, most_files: int | None) -> Staged:
+    folder = Path(tempfile.mkdtemp(dir=stager.scratch))
+    snapshot = Snapshot(table, folder)
+    return _stage(con, table, snapshot, snapshot.files[:most_files], stager.named, folder)
+
+
+def _stage(
     con: Connection,
     table: Found,
     snapshot: Snapshot,
@@ -113,7 +119,7 @@ def _next_batch(
     # Rows that were moved or changed come in one step with the removal of their old files.
     count = len(new) if gone else portion_of([file.size for file in new])
     named = reader.rules.required.values()
-    staged = stage_files(reader.con, table, snapshot, new[:count], named, folder)
+    staged = _stage(reader.con, table, snapshot, new[:count], named, folder)
     cursor = _UNFINISHED if new[count:] else table.stamp
     replaces = bool(earlier) and len(gone) == len(parts)
     return Batch(id, table.name, cursor, staged, earlier, replaces, gone)

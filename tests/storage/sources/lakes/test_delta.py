@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import chdir
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -146,6 +147,14 @@ def test_a_misspelt_column_is_a_mistake_also_when_it_shows_only_after_loading(st
     with pytest.raises(ProjectFileError, match='Did you mean "amount"'):
         store.configure({"m": {"type": "revenue", "value": "amont"}}).ingest()
     assert store.configure().load().users() == [1, 2]
+
+
+def test_init_drafts_from_a_table_as_it_is_now(project):
+    append(project.folder / "seen", *range(40), options=BY_ARM).delete("\"user\" = 'u1'")
+    with chdir(project.folder):
+        assert project.command("init", "seen").exit_code == 0
+    assert 'path = "seen"' in (project.folder / "liftwatch.toml").read_text()
+    assert "A 20, B 19" in project.command("check").output
 
 
 def test_what_is_not_read_is_refused_by_name(store, table, monkeypatch):
