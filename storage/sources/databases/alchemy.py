@@ -57,7 +57,8 @@ class Alchemy(Session):
             )
 
     def cause(self, error: Exception) -> str:
-        return str(getattr(error, "orig", None) or error)
+        drivers = getattr(error, "orig", None)  # without the statement, which SQLAlchemy adds
+        return " ".join(map(str, drivers.args)) if drivers else str(error)
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -71,12 +72,13 @@ class Alchemy(Session):
             url = url.set(database=self.address.file.resolve().as_uri())
             url = url.update_query_dict({"mode": "ro", "uri": "true"})
         try:
-            engine = sa.create_engine(url, poolclass=sa.NullPool)
+            engine = sa.create_engine(url, poolclass=sa.NullPool, pool_logging_name="liftwatch")
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise Refused(
                 f"SQLAlchemy has no driver for {self.address.scheme}:// ({error}). Install one and "
                 "name it in the URL, as `pip install pymysql` for mysql+pymysql://."
             ) from None
+        engine.pool.logger.disabled = True  # type: ignore[union-attr]  # it logs tracebacks
         with engine.connect() as connection:
             driver = connection.connection.dbapi_connection
             self.cancel = getattr(driver, "interrupt", getattr(driver, "cancel", self.cancel))
@@ -119,8 +121,8 @@ def _text(value: Any) -> str | None:
         case bool():
             return str(value).lower()
         case float() | Decimal():
-            is_whole = Decimal(value).is_finite() and abs(value) < 1e37 and value == int(value)
-            return str(int(value) if is_whole else value)
+            is_whole = abs(float(value)) < 1e37 and value == int(value)  # neither for NaN
+            return str(int(value)) if is_whole else format(value, "f" * isinstance(value, Decimal))
         case datetime() if value.tzinfo:
             return f"{value.astimezone(UTC).replace(tzinfo=None)}Z"
         case bytes() | bytearray() | memoryview():

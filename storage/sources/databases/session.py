@@ -28,7 +28,7 @@ class Question:
     @property
     def statement(self) -> str:
         """The query in a form that can stand in brackets."""
-        return re.sub(r";(\s|--.*)*\Z", "", self.query) + "\n"
+        return re.sub(r";(\s|--.*)*+\Z", "", self.query) + "\n"
 
     @property
     def sql(self) -> str:
