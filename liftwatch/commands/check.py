@@ -37,7 +37,7 @@ def check(folder: Path) -> None:
     if found.mistakes:
         raise refusal(folder, found.mistakes)
     if found.refused:
-        raise LiftwatchError("a run would refuse the files above, and load the rest.")
+        raise LiftwatchError("a run would refuse what is named above, and load the rest.")
     click.echo("\nNo mistakes found.")
 
 

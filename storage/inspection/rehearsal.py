@@ -86,9 +86,12 @@ def _load(con: Connection, folder: Path, scratch: Path, rules: Rules, found: Reh
         return
     query = f"select count(*) as rows, min(time) as first, max(time) as last from {rules.table}"
     [held] = rows(con, f"{query} where {_PRESENT}")
-    news = {"files": len(files), "new_files": loaded.files, "new_rows": loaded.rows}
+    entries = 1 if rules.source.database else len(files)
+    news = {"files": entries, "new_files": loaded.files, "new_rows": loaded.rows}
     found.sources.append({"source": rules.name, "has_path": bool(rules.source.path)} | news | held)
     found.refused += loaded.problems
+    if rules.source.database and not (held["rows"] or loaded.rows or loaded.problems):
+        found.mistakes.append((("sources", rules.name, "query"), "this gives no rows"))
     if rules.source.path and not files and not held["rows"]:
         found.mistakes.append(
             (

@@ -59,6 +59,11 @@ def test_a_query_of_totals(project):
     project.run_ok()
     assert project.final("bought") == {"A": (50, 8, 8), "B": (51, 8, 8)}
 
+    empty = Sandbox(project.folder / "empty")
+    source |= {"database": f"duckdb:///{shop.file}", "query": f"{query} limit 0"}
+    empty.configure(sources={"s": source}, experiments={"e": experiment})
+    assert "sources.s.query: this gives no rows" in empty.command("check").output
+
 
 @pytest.mark.drill
 def test_postgres_gives_the_trajectory_of_files_through_a_kill_and_a_reread(postgres, tmp_path):  # noqa: F811
