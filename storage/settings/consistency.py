@@ -90,7 +90,7 @@ def _in_database(source: Source) -> Iterator[Mistake]:
         yield ("database",), "write a URL, or `${VAR}` for one in the environment"
     if not (source.query or "").strip():
         yield ("database",), 'add the `query` that gives its rows, as "select * from orders"'
-    for key in sorted(given & {"delimiter", "encoding", "sheet", "on_rewrite"}):
+    for key in sorted(given & {"decimal", "delimiter", "encoding", "sheet", "on_rewrite"}):
         yield (key,), "this is for files; remove it"
     if source.cursor and not source.id:
         yield ("cursor",), "name the `id` column too, by which a revised row is known"
