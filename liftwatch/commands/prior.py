@@ -118,7 +118,7 @@ def learn(
 def _layout(given: dict[str, Any]) -> "Layout":
     from liftwatch.storage.inspection.catalogue import Layout
 
-    keys = given | {"where": dict(given.get("where", ()))}
+    keys: dict[str, Any] = given | {"where": dict(given.get("where", ()))}
     if "rate" in keys:
         if "converters" in keys:
             raise UsageError("give --converters or --rate, not both.")

@@ -1,153 +1,187 @@
-"""Guesses what each column is for, from its name and its values."""
+"""Which columns of a table hold its ids, its time and its kinds of event."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from liftwatch.analysis.design import MAX_ARMS
+import polars as pl
+
+from liftwatch.analysis.errors import UsageError
+from liftwatch.init import names
+from liftwatch.init.names import says, says_only, strength
 from liftwatch.storage.inspection.profiling import Column, Profile
 
-# In each list, an earlier word is a stronger hint.
-UNIT = (
-    "user uid visitor unit player customer account member subject anonymous distinct client "
-    "cookie device session"
-)
-ARM = (
-    "variant variation arm treatment bucket group version cell branch condition cohort "
-    "experiment test campaign"
-)
-EXPERIMENT = "experiment test flag feature"
-EVENT = "event action type"
-TIME = "exposed exposure assigned enrolled seen timestamp time ts datetime created at date dt day"
-COUNT = "users units visitors n count sessions visits clicks impressions"
-MONEY = "revenue amount spent spend price sales value total gmv"
-QUANTITY = (
-    "sum count num number rounds views clicks sessions orders purchases duration seconds minutes"
-)
-SUCCESS = (
-    "converted converters conversions conversion buyers bought purchase purchased purchases "
-    "orders signups clicks"
-)
-SEGMENT = "browser platform device os country region market language locale channel plan tier"
-CONTROL = "control ctrl baseline original default old off holdout a 0 false"
-EXPOSURE = "exposure exposed assignment assigned enrolled experiment impression view"
-_MOST_VALUES = 300
-
-
-def words(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=\w{4})id\b", " id", spaced))
-
-
-def strength(name: str, hints: str) -> int:
-    """Zero where `name` has none of the words."""
-    ranked = hints.split()
-    return max((len(ranked) - ranked.index(w) for w in words(name) if w in ranked), default=0)
-
-
-def best(columns: Iterable[Column], hints: str) -> Column | None:
-    hinted = [column for column in columns if strength(column.name, hints)]
-    return max(hinted, key=lambda column: strength(column.name, hints), default=None)
-
-
-def is_id(column: Column) -> bool:
-    return bool(strength(column.name, "id uid uuid guid key"))
+MOST_LABELS = 300
+_FULL = 0.99
+_YEAR = 365 * 86400
+_RECENT = (40 * _YEAR, 100 * _YEAR)
+_MEASURES = (names.MONEY, names.QUANTITY, names.COUNT, names.SLOWNESS, names.SCORE, "age year")
 
 
 @dataclass(frozen=True)
-class Roles:
-    profile: Profile
-    unit: Column | None
-    arm: Column | None
-    time: Column | None
-    experiment: Column | None
-    event: Column | None
-    event_id: Column | None
-    count: Column | None
-    values: list[Column]
-    """The flags and numbers that are left."""
-    segments: list[Column]
-    """Labels that are likely to be fixed before exposure, as a segment must be."""
-    member: Column | None = None
-    """The ids that would be the unit, had the arms not been assigned to whole groups of them."""
+class Chosen:
+    """The columns that the user has named. Each holds in every table that has it."""
 
-    @property
-    def is_cumulative(self) -> bool:
-        groups = filter(None, (self.arm, self.experiment))
-        return bool(
-            self.count and self.time and self.profile.always_rises(self.count, self.time, *groups)
-        )
-
-    @property
-    def exposure_event(self) -> str | None:
-        """In a log of several kinds of event, the kind that enrols."""
-        if not (self.event and self.arm):
-            return None
-        kinds = [kind for kind, _ in self.profile.combinations(self.event, self.arm)]
-        return max(kinds, key=lambda kind: strength(kind, EXPOSURE), default=None)
+    units: Sequence[str] = ()
+    arms: Sequence[str] = ()
+    times: Sequence[str] = ()
 
 
-def roles(profile: Profile) -> Roles:
-    left = [column for column in profile.columns if column.kind != "blank"]
+def among(table: Profile, wanted: Iterable[str]) -> list[Column]:
+    return list(filter(None, map(table.column, wanted)))
 
-    def take(column: Column | None) -> Column | None:
-        if column:
-            left.remove(column)
+
+def best(columns: Iterable[Column], hints: str) -> Column | None:
+    hinted = [column for column in columns if says(column.name, hints)]
+    return max(hinted, key=lambda column: strength(column.name, hints), default=None)
+
+
+def share(flags: pl.Series) -> float:
+    """Of all rows, blank ones too."""
+    return int(flags.sum()) / max(len(flags), 1)
+
+
+def is_full(column: Column) -> bool:
+    return share(column.values.is_not_null()) >= _FULL
+
+
+def is_unique(column: Column) -> bool:
+    return column.distinct == column.filled
+
+
+def tally(values: pl.Series) -> dict[str, int]:
+    """Rows by value, the commonest first."""
+    counts = values.drop_nulls().alias("value").value_counts().rows()
+    return dict(sorted(counts, key=lambda pair: (-pair[1], pair[0])))
+
+
+def frame(**series: pl.Series | None) -> pl.DataFrame:
+    """The rows in which none of those given is blank."""
+    given = {name: each for name, each in series.items() if each is not None}
+    return pl.DataFrame(given).drop_nulls()
+
+
+def varying(values: pl.Series, within: pl.Series, part: pl.Series | None = None) -> float:
+    """The share of the ids `within` that have several values, in any one `part` of the rows."""
+    rows = frame(value=values, id=within, part=part)
+    found = rows.group_by(pl.exclude("value")).agg(pl.col("value").n_unique() > 1)
+    return share(found["value"])
+
+
+def is_named_id(column: Column) -> bool:
+    name = column.name
+    if says(name, "of agent"):
+        return False
+    return says(name, names.ID) or says_only(name, names.PERSON, names.GROUP, names.SESSION)
+
+
+def is_time(column: Column) -> bool:
+    if column.kind == "time" or not column.times.count():
+        return column.kind == "time"
+    if is_named_id(column) or says(column.name, names.MONEY, names.SLOWNESS, "msec"):
+        return False
+    # An id of ten digits reads as a time too, but seldom as one of the last years.
+    times = column.times
+    is_long = (column.values.str.len_chars() >= 8).all()
+    is_recent = times.is_between(*_RECENT).all() and 600 < (times.std() or 0) < _YEAR  # type: ignore[operator]
+    return says(column.name, names.TIME, names.WRITTEN) or (is_long and is_recent)
+
+
+def is_id(column: Column) -> bool:
+    """Of a person, a group of people or an event; not of a product or a page."""
+    if column.kind in ("flag", "json", "blank") or is_time(column):
+        return False
+    if says(column.name, names.THING) and not says(column.name, names.PERSON, names.GROUP):
+        return False
+    if is_named_id(column):
+        return column.distinct > min(10, column.filled // 4)
+    if column.distinct < max(min(50, column.filled / 2), 3) or says(column.name, names.FIXED):
+        return False
+    if column.kind == "text":
+        return share(column.values.drop_nulls().str.contains(r"^[^\s/{\[]*[\d@]\S*$")) > 0.8
+    is_spread = column.distinct >= 0.2 * column.filled and (column.numbers >= 0).all()
+    return column.kind == "whole" and is_spread and not says(column.name, *_MEASURES)
+
+
+def is_person(column: Column) -> bool:
+    """By its name: an id of something that lasts, not of a session or an event."""
+    passing = (names.SESSION, names.OCCASION, "order transaction")
+    named = says(column.name, names.PERSON, names.GROUP) and not says(column.name, *passing)
+    return named and is_named_id(column)
+
+
+def is_label(column: Column) -> bool:
+    is_few = column.kind in ("text", "whole", "flag") and 0 < column.distinct <= MOST_LABELS
+    return is_few and not is_time(column)
+
+
+def time_of(table: Profile, chosen: Chosen) -> Column | None:
+    """When each row happened. A row with no time would be set aside, so it must be full."""
+    for column in among(table, chosen.times):
+        if share(column.times.is_not_null()) < 0.9:
+            raise UsageError(f'"{column.name}" of {table.name} does not hold a time on every row.')
         return column
 
-    def labels() -> list[Column]:
-        return [c for c in left if c.distinct <= MAX_ARMS and c.kind not in ("time", "epoch")]
+    def rank(column: Column) -> tuple[bool, bool, int]:
+        is_finer_than_days = (column.times % 86400 != 0).any()
+        late = says(column.name, names.WRITTEN, "received sent server")
+        return not late, is_finer_than_days, strength(column.name, names.TIME)
 
-    time = take(_time(left))
-    arm = take(_arm(profile, [column for column in labels() if column.distinct > 1]))
-    experiment = take(best(labels(), EXPERIMENT)) if arm else None
-    event = take(best((c for c in labels() if c.kind == "text" and c.distinct > 1), EVENT))
-    event_id = take(best(filter(is_id, left), "event order transaction purchase insert message"))
-    unit, member = take(_unit(profile, left)), None
-    names = [column for column in left if column.kind == "text" or is_id(column)]
-    if unit and arm and (group := take(profile.assigned_on(unit, arm, experiment, names))):
-        unit, member = group, unit
-    numbers = [column for column in left if column.kind in ("number", "epoch")]
-    is_summary = arm and not unit and _is_summary(profile, time, arm, experiment)
-    count = take(best(numbers, COUNT)) if is_summary else None
-    values = [c for c in left if c.kind in ("flag", "number", "epoch") and not is_id(c)]
-    kinds = [
-        c for c in left if c.kind == "text" and 1 < c.distinct <= _MOST_VALUES and not is_id(c)
+    times = [c for c in table.columns if is_time(c) and is_full(c)]
+    times = sorted((c for c in times if not says(c.name, names.NO_TIME)), key=rank, reverse=True)
+    if times[1:] and rank(times[0]) == rank(times[1]) and _are_far_apart(*times[:2]):
+        raise UsageError(
+            f'either "{times[0].name}" or "{times[1].name}" may say when a row of {table.name} '
+            "happened. Name the right one with --time."
+        )
+    return times[0] if times else None
+
+
+def _are_far_apart(one: Column, other: Column) -> bool:
+    return share((one.times - other.times).abs() > 3600) > 0.1
+
+
+def event_of(table: Profile) -> Column | None:
+    """In a log of several kinds of event, the column that tells them apart."""
+
+    def rank(column: Column) -> tuple[bool, bool, int]:
+        lists = (names.EXPOSURE, names.BUY, names.GOAL, names.ACTION, names.BAD, names.LOGIN)
+        known = sum(says(kind, *lists) for kind in tally(column.values))
+        is_named = says_only(column.name, names.EVENT, "name kind se") and known > 0
+        mostly_known = known > 1 and 2 * known >= column.distinct
+        return is_named or mostly_known, is_named and says(column.name, "event"), known
+
+    others = (names.EXPERIMENT, names.ARM, names.STATUS, "page path url screen flag feature")
+    columns = [c for c in table.columns if c.kind == "text" and c.distinct > 1 and is_label(c)]
+    columns = [c for c in columns if not says(c.name, *others) and share(c.values.is_null()) < 0.9]
+    return max((column for column in columns if rank(column)[0]), key=rank, default=None)
+
+
+def event_id_of(table: Profile, taken: Iterable[Column | None]) -> tuple[Column | None, bool]:
+    """The id of each row, and whether rows that share one are surely one event.
+
+    An order's id may repeat for its line items or its refunds, which must not be merged unasked.
+    """
+    is_database, keys = "database" in table.origin, {c.key for c in taken if c}
+
+    def is_own(column: Column) -> bool:
+        # Numbers may start again in each file, but not in a table of a database.
+        if says_only(column.name, names.ID):
+            return is_database or column.kind == "text"
+        if says(table.name, names.BAD):
+            return says(column.name, names.BAD, names.EVENT_ID)
+        return says(column.name, names.BAD, names.OCCASION, names.BUY, names.EXPOSURE)
+
+    ids = [
+        c
+        for c in table.columns
+        if c.key not in keys and is_named_id(c) and is_id(c) and is_full(c) and not is_person(c)
     ]
-    segments = [column for column in kinds if unit and strength(column.name, SEGMENT)][:3]
-    found = (unit, arm, time, experiment, event, event_id, count)
-    return Roles(profile, *found, values, segments, member)
-
-
-def _time(columns: list[Column]) -> Column | None:
-    times = [
-        c for c in columns if c.kind == "time" or (c.kind == "epoch" and strength(c.name, TIME))
-    ]
-    return max(times, key=lambda column: (column.filled, strength(column.name, TIME)), default=None)
-
-
-def _arm(profile: Profile, columns: list[Column]) -> Column | None:
-    def score(column: Column) -> int:
-        values = [value for (value,) in profile.combinations(column)]
-        names_control = any(strength(value, "control ctrl baseline") for value in values)
-        lettered = {value.lower() for value in values} >= {"a", "b"}
-        return strength(column.name, ARM) + 20 * names_control + 5 * lettered
-
-    return max((column for column in columns if score(column)), key=score, default=None)
-
-
-def _unit(profile: Profile, columns: list[Column]) -> Column | None:
-    enough = min(MAX_ARMS, profile.rows // 4)
-    varied = [c for c in columns if c.distinct > enough and c.kind not in ("flag", "time")]
-    ids = list(filter(is_id, varied))
-    bare = [column for column in varied if len(words(column.name)) == 1]
-    return best(ids, UNIT) or best(bare, UNIT) or max(ids, key=lambda c: c.distinct, default=None)
-
-
-def _is_summary(profile: Profile, *keys: Column | None) -> bool:
-    """Whether there is one row for each time and arm."""
-    return max(profile.combinations(*filter(None, keys)).values(), default=0) == 1
-
-
-def slug(name: str) -> str:
-    return re.sub(r"\W+", "_", name.lower()).strip("_") or "data"
+    ids = [c for c in ids if is_own(c) or says(c.name, names.BUY)]
+    ids = [c for c in ids if not says(c.name, "row index", names.SESSION)]
+    found = max(ids, key=lambda c: (says(c.name, names.BAD), is_own(c), c.distinct), default=None)
+    if not found:
+        return None, False
+    is_retried = says(found.name, names.EVENT_ID) and found.distinct > 0.8 * found.filled
+    rows = pl.DataFrame({column.key: column.texts for column in table.columns})
+    is_whole_row = rows.n_unique() <= found.distinct + found.values.null_count()
+    return found, is_own(found) and (is_retried or is_whole_row)

@@ -6,10 +6,15 @@ arms were assigned by that value, and its units are not independent.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
-from liftwatch.storage.database import Connection, run
+from liftwatch.storage.database import Connection, memory_database, run
 from liftwatch.storage.events.columns import text_column
+from liftwatch.storage.formats.spelling import define_readers
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _LEAST_MIXED = 20  # expected by chance. A column that restates the arm has fewer values than this.
 _STRAYS = 0.05  # of those may mix the arms all the same
@@ -29,6 +34,19 @@ def assigned_on(
             if expected >= _LEAST_MIXED and mixed <= _STRAYS * expected:
                 found.append((values, column))
     return min(found)[1] if found else None
+
+
+def assigned_among(
+    units: "pl.Series", arms: "pl.Series", columns: Mapping[str, "pl.Series"]
+) -> str | None:
+    """The same for rows in memory, with `columns` by their keys."""
+    if not columns:
+        return None
+    texts = [series.alias(f"text:{key}") for key, series in columns.items()]
+    with memory_database("") as con:
+        define_readers(con)
+        con.register("exposures", units.to_frame("unit").with_columns(arms.alias("arm"), *texts))
+        return assigned_on(con, "from exposures", "unit", "arm", columns)
 
 
 def _may_group(con: Connection, rows: str, column: str) -> bool:

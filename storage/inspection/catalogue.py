@@ -48,7 +48,7 @@ class Layout:
     @property
     def named(self) -> list[tuple[str, str]]:
         """Each column, after the option that names it."""
-        by_option = {
+        by_option: dict[str, Sequence[str | None]] = {
             "--experiment": [self.experiment],
             "--arm": [self.arm],
             "--units": self.units,
