@@ -174,10 +174,6 @@ def stage_alone(
     con: Connection, stager: Stager, file: Found, most_lines: int | None = None
 ) -> Staged:
     """One file or table with its columns found, for readers that keep no record of it."""
-    if file.records is not None:
-        from liftwatch.storage.sources.lakes.delta import stage_whole  # which stages in its turn
-
-        return stage_whole(con, stager, file, 1 if most_lines else None)
     staged = stager.stage(file, most_lines=most_lines)
     for refusal in find_columns(con, [staged]).values():
         raise refusal

@@ -20,8 +20,7 @@ from liftwatch.storage.formats.staging import Staged, Stager, stage_alone
 from liftwatch.storage.settings.tables import Source
 from liftwatch.storage.sources.buckets.fetching import fetch, portion_of
 from liftwatch.storage.sources.databases.sampling import write_sample
-from liftwatch.storage.sources.lakes.delta import stage_files
-from liftwatch.storage.sources.lakes.delta_log import Snapshot
+from liftwatch.storage.sources.lakes.delta import stage_whole
 from liftwatch.storage.sources.listing import Found, look_at
 from liftwatch.storage.sources.partitions import name_columns
 
@@ -139,11 +138,11 @@ class Profiler:
     def _stage(self, file: Found, most_lines: int | None = None) -> Staged:
         try:
             if file.records is not None:
-                folder = Path(tempfile.mkdtemp(dir=self._scratch))
-                snapshot = Snapshot(file, folder)
-                parts = snapshot.files[: 0 if most_lines else _MOST_FILES]
-                self._is_partial |= not most_lines and len(parts) < len(snapshot.files)
-                return stage_files(self._con, file, snapshot, parts, [], folder)
+                staged = stage_whole(
+                    self._con, self._stager, file, 0 if most_lines else _MOST_FILES
+                )
+                self._is_partial |= len(staged.pieces) == _MOST_FILES
+                return staged
             if file not in self._copies:
                 [self._copies[file]], _ = fetch([file], self._scratch)
             return stage_alone(self._con, self._stager, self._copies[file], most_lines)
