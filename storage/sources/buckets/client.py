@@ -148,7 +148,7 @@ def _profile() -> dict[str, Any]:
     return found
 
 
-def _explain(error: Exception, credentials: str) -> tuple[type[Unavailable], str]:
+def _explain(error: BaseException, credentials: str) -> tuple[type[Unavailable], str]:
     """obstore gives most failures one type, so their text has to tell them apart."""
     if isinstance(error, OSError) and error.errno:
         return Outage, str(error.strerror)

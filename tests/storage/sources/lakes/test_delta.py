@@ -96,7 +96,7 @@ def test_mapped_columns_go_by_their_present_names(store, table):
     assert held(store.load()) == [("u1", "B", 7), ("u2", "A", 7)]
 
 
-def test_a_first_load_comes_in_portions_and_a_bad_file_holds_back_only_itself_and_later_ones(
+def test_a_first_load_comes_in_portions_and_a_bad_file_leaves_the_earlier_ones(
     store, table, monkeypatch
 ):
     monkeypatch.setattr(fetching, "PORTION_OBJECTS", 2)
