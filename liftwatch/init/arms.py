@@ -8,7 +8,16 @@ from liftwatch.analysis import wording
 from liftwatch.analysis.design import MAX_ARMS
 from liftwatch.analysis.errors import UsageError
 from liftwatch.init import names
-from liftwatch.init.columns import frame, is_id, is_label, is_person, is_time, tally, varying
+from liftwatch.init.columns import (
+    MOST_LABELS,
+    frame,
+    is_id,
+    is_label,
+    is_person,
+    is_time,
+    tally,
+    varying,
+)
 from liftwatch.init.names import says, says_only, strength, words
 from liftwatch.storage.inspection.profiling import Column, Profile
 
@@ -110,7 +119,10 @@ def _restates(column: Column, arm: Column, experiment: Column | None) -> bool:
 def arms_of(column: Column) -> pl.Series:
     """`NA` is no arm; but `none` is one, as of a discount, if it is spelled as people do."""
     is_none = (column.texts == "none") | ((column.texts == "None") & (column.distinct == 1))
-    return column.texts.zip_with(is_none.fill_null(False), column.values).str.to_lowercase()
+    arms = column.texts.zip_with(is_none.fill_null(False), column.values).str.to_lowercase()
+    labels = arms.drop_nulls().unique().head(MOST_LABELS)
+    outside = [label for label in labels if says(label, names.UNASSIGNED) or label == "-1"]
+    return arms.replace(outside, None) if 0 < len(outside) <= len(labels) - 2 else arms
 
 
 def experiment_of(table: Profile, arm: Column, ids: list[Column]) -> Column | None:

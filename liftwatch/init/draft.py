@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.init import names, totals
+from liftwatch.init import totals
 from liftwatch.init.columns import (
     Chosen,
     is_person,
-    is_time,
 )
 from liftwatch.init.exposures import Exposures, find_exposures
 from liftwatch.init.keys.experiments import MOST_EXPERIMENTS, add_experiments
@@ -16,7 +15,7 @@ from liftwatch.init.keys.sources import Source, source_for, source_keys
 from liftwatch.init.keys.writing import Draft
 from liftwatch.init.links import Route
 from liftwatch.init.metrics import Metric, Rank
-from liftwatch.init.names import free, says
+from liftwatch.init.names import free
 from liftwatch.init.outcomes import routed_metrics
 from liftwatch.init.segments import segments_of
 from liftwatch.init.totals import Keys
@@ -37,7 +36,7 @@ def draft(tables: Sequence[Profile], chosen: Chosen | None = None) -> Draft:
     else:
         found = routed_metrics(seen, tables, chosen, result.to_check)
         metrics = _metrics_of_events(found, sources, result.to_check)
-        shared |= _strata(seen, found, sources[seen.table.name].used)
+        shared["segments"] = _segments(seen, found, sources[seen.table.name].used)
     shared["primary"] = primary = next(iter(metrics))
     sources[seen.table.name].used |= set(map(column_key, seen.where))
     for name, source in sources.items():
@@ -111,7 +110,9 @@ def _metrics_of_events(
     return metrics
 
 
-def _strata(seen: Exposures, found: list[tuple[Metric, Route | None]], used: set[str]) -> Keys:
+def _segments(
+    seen: Exposures, found: list[tuple[Metric, Route | None]], used: set[str]
+) -> list[str]:
     primary, route = found[0]
     converted = primary.rows
     if seen.unit and route:
@@ -120,12 +121,5 @@ def _strata(seen: Exposures, found: list[tuple[Metric, Route | None]], used: set
     has_outcomes = any(m.table is seen.table and (m.rows & seen.rows).any() for m, _ in found)
     taken = used | roles | set(map(column_key, seen.where))
     segments = segments_of(seen, taken, converted.fill_null(False), has_outcomes)
-    covariates = [
-        column
-        for column in seen.table.columns
-        if says(column.name, names.EARLIER)
-        and column.kind in ("whole", "decimal")
-        and not (column.key in taken or is_time(column) or says(column.name, names.ID))
-    ][:3]
-    used |= {column.key for column in (*segments, *covariates)}
-    return {"segments": [c.name for c in segments], "covariates": [c.name for c in covariates]}
+    used |= {column.key for column in segments}
+    return [column.name for column in segments]

@@ -13,6 +13,7 @@ from liftwatch.init.arms import SEVERAL_ARMS, arms_of
 from liftwatch.init.columns import (
     Chosen,
     among,
+    best,
     event_of,
     frame,
     is_full,
@@ -62,8 +63,13 @@ def find_exposures(tables: Sequence[Profile], chosen: Chosen, notes: list[str]) 
     parts = _parts(rows, arm, experiment) if experiment else {"": rows}
     if not parts:
         raise UsageError(f'no experiment of {table.name} has two arms in "{arm.name}".')
-    if not among(table, chosen.units) and (count := totals.count_of(table, arm, experiment, time)):
+    if not among(table, chosen.units) and (count := totals.count_of(table, arm, experiment)):
         return Exposures(table, rows, arm, time, experiment, parts, where, count=count)
+    if not among(table, chosen.units) and totals.is_summary(table, arm, experiment):
+        raise UsageError(
+            f"{table.name} holds totals, but no count of the units in each row. Add that beside "
+            "the count of converters, or give a file with a row for each exposed unit."
+        )
     others = [other for other in tables if other is not table]
     given = among(seen, chosen.units)
     unit = given[0] if given else _likeliest_unit(seen, _in(seen, arm), found, others, notes)
@@ -113,6 +119,8 @@ def _table_and_arm(
 
     def rank(table: Profile) -> tuple[bool, bool, int, int]:
         people = max((c.distinct for c in table.columns if is_person(c)), default=table.rows)
+        if count := totals.count_of(table, sure[table][0].column):
+            people = int(count.numbers.sum())
         is_likely = sure[table][0].score >= max(sure[other][0].score for other in whole) - 2
         return is_likely, says(table.name, names.EXPOSURE), people, -table.rows
 
@@ -128,7 +136,11 @@ def _table_and_arm(
 
 
 def _no_arm(found: dict[Profile, list[arms.Candidate]]) -> str:
-    labels = [f'"{each.column.name}"' for own in found.values() for each in own[:5]]
+    for table in found:
+        if alone := best((c for c in table.columns if c.distinct == 1), names.ARM):
+            return f'"{alone.name}" of {table.name} has one value. Include the rows of every arm.'
+    columns = [each.column.name for own in found.values() for each in own[:5]]
+    labels = [f'"{name}"' for name in columns if not says(name, names.BUY, names.FIXED)]
     could = f" (it could be {', '.join(dict.fromkeys(labels))})" if labels else ""
     return (
         "no column looks like the arm that each unit saw. Include the file that has it, or name "
@@ -139,27 +151,27 @@ def _no_arm(found: dict[Profile, list[arms.Candidate]]) -> str:
 def _holds_only_buyers(table: Profile, arm: Column) -> bool:
     """Whether every row that has an arm is a purchase."""
     rows = table.filter(arms_of(arm).is_not_null())
-    if event := event_of(rows) or _in_rows(rows, event_of(table)):
-        return all(says(kind, names.BUY, names.BAD) for kind in tally(event.values))
+    if event := event_of(table):
+        kinds = tally(_in(rows, event).values)
+        bought = f"{names.BUY} refund* return* cancel* chargeback*"
+        return all(says(kind, bought) and not says(kind, names.NEGATION) for kind in kinds)
     numbers = [column for column in rows.columns if column.numbers.count() and not is_id(column)]
-    outcomes = [c for c in numbers if says(c.name, names.BUY, names.GOAL)]
-    if any(share(c.numbers > 0) < 0.99 for c in outcomes) or totals.count_of(rows, _in(rows, arm)):
-        return False
-    amounts = [c for c in numbers if says(c.name, names.MONEY)]
-    amounts = [c for c in amounts if not says(c.name, names.STANDING, names.NO_MONEY)]
-    if any(share(c.numbers != 0) < 0.9 for c in amounts):
+    outcomes = [c for c in numbers if says(c.name, names.BUY, names.GOAL, names.ACTION)]
+    partial = [column.name for column in outcomes if share(column.numbers > 0) < 0.99]
+    if any(says(name, names.CONVERTED) for name in partial):
         return False
     orders = [c for c in rows.columns if is_named_id(c) and says(c.name, names.BUY)]
     if orders or says(table.name, names.EXPOSURE):
-        return any(map(is_full, orders))
+        return any(is_full(column) and is_id(column) and not is_person(column) for column in orders)
+    amounts = [c for c in numbers if says(c.name, names.MONEY)]
+    amounts = [c for c in amounts if not says(c.name, names.STANDING, names.NO_MONEY)]
+    has_zeros = any(share(column.numbers != 0) < 0.9 for column in amounts)
+    if partial or has_zeros or totals.is_summary(rows, _in(rows, arm)):
+        return False
     # A price may only have been shown.
     paid = [c for c in amounts if not says(c.name, "price")]
-    is_named = says(table.name, names.BUY) and not says(table.name, names.TREATED)
+    is_named = says(table.name, names.BUY, "clicks") and not says(table.name, names.TREATED)
     return bool(paid) or (is_named and not any(c.kind == "flag" for c in numbers))
-
-
-def _in_rows(rows: Profile, column: Column | None) -> Column | None:
-    return column and _in(rows, column)
 
 
 def _enrolling(table: Profile, arm: Column, notes: list[str]) -> tuple[pl.Series, dict[str, str]]:
@@ -211,6 +223,12 @@ def _likeliest_unit(
     people = [c for c in ids if c not in steady and (is_person(c) or is_shared(c))]
     if people and not (unit and is_person(unit)):
         said = f'{torn[people[0]]:.0%} of "{people[0].name}" are in several arms'
+        files = seen.column("_file")
+        if files and varying(arms_of(arm), people[0].ids, files.values) < SEVERAL_ARMS / 10:
+            raise UsageError(
+                f"{said} of {seen.name}, but never within one file. If each file is an experiment, "
+                "draft from one and copy its tables; or add a column `experiment`."
+            )
         if not (unit and (unit.distinct < unit.filled or is_shared(unit))):
             raise UsageError(
                 f"{said} of {seen.name}, so the arms were not assigned by it. Name the id that "

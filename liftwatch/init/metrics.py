@@ -17,6 +17,7 @@ from liftwatch.init.columns import (
     is_named_id,
     is_person,
     is_time,
+    is_unique,
     share,
     tally,
 )
@@ -26,6 +27,7 @@ from liftwatch.init.personal import is_personal
 from liftwatch.storage.inspection.profiling import Column, Profile
 
 CAP = "p99.9"
+_NO_OUTCOMES = (names.EXPOSURE, names.LOGIN, names.NEGATION, "user_engagement")
 _YES = ("ja", "oui", "si", "sí", "sim", "да", "是", "はい")
 
 
@@ -58,6 +60,8 @@ def _rank(name: str) -> Rank | None:
     found = (rank for rank, own in (lists | {Rank.ACTION: names.ACTION}).items() if says(name, own))
     # "order_viewed" and "purchase_started" are steps on the way.
     rank, is_step = next(found, None), says(name, "view* start* begin* click* initiat*")
+    if says(name, names.NEGATION):
+        return None
     return Rank.ACTION if is_step and rank in (Rank.BUY, Rank.GOAL) else rank
 
 
@@ -65,12 +69,16 @@ def own_metrics(seen: Exposures) -> list[Metric]:
     """Those in the table of the exposures."""
     table, taken = seen.table, [seen.unit, seen.arm, seen.time, seen.experiment]
     columns = [column for column in table.columns if column not in taken]
-    if (event := event_of(table)) and event is not seen.arm:
+    if (event := event_of(table)) and event in columns:
         units = seen.unit.ids if seen.unit else pl.int_range(table.rows, eager=True)
         exposed = units.filter(seen.rows).n_unique()
         found = list(_of_events(table, event, units, exposed, seen.where.get(event.name)))
+        columns.remove(event)
         return found if seen.where and found else [*found, *_of_columns(table, columns, units)]
     found = list(_of_columns(table, columns, seen.unit.ids if seen.unit else None))
+    # Exports tend to end with their outcomes.
+    unknown = [metric for metric in reversed(found) if metric.rank is Rank.UNKNOWN]
+    found = [metric for metric in found if metric.rank is not Rank.UNKNOWN] + unknown
     return found or list(_of_any_number(table, columns))
 
 
@@ -84,46 +92,53 @@ def other_metrics(
         found = list(_of_events(table, event, units, exposed, None))
         if found or not _rank(table.name):
             return found or "no kind of event that looks like an outcome"
+    if _share_before(units, time, seen) > 0.9 and not table.is_sample:
+        return "attributes of the units, or events from before the experiment"
     columns = [c for c in table.columns if c is not unit and c is not time]
     reach = units.drop_nulls().n_unique() / exposed
-    is_per_unit = unit.distinct == unit.filled
+    rank, amount = _subject(table, columns), _amount(columns)
     of_columns = list(_of_columns(table, columns, unit.ids))
-    own_ids = [c.name for c in columns if is_named_id(c) and is_full(c) and not is_person(c)]
-    rank = max(filter(None, map(_rank, own_ids)), default=None)
-    rank = Rank.BAD if rank is Rank.BAD else _rank(table.name) or rank
-    is_earlier = _share_before(units, time, seen) > 0.9 and not table.is_sample
-    described = any(
-        says(c.name, names.FIXED, names.CHANGING, "age") or is_personal(c) for c in columns
-    )
-    is_list = (
-        is_per_unit
-        and not rank
-        and (says(table.name, names.ATTRIBUTES) or (described and (reach > 0.8 or not time)))
-    )
-    if is_list or is_earlier:
+    named = [metric for metric in of_columns if metric.rank is not Rank.UNKNOWN]
+    might_be_list = is_unique(unit) and not rank
+
+    if might_be_list and _describes(table, columns, bool(amount and time and reach <= 0.8)):
         # A table of results may describe its units too.
         is_results = any(c.kind == "flag" and says(c.name, names.CONVERTED) for c in columns)
-        kept = [m for m in of_columns if m.rank is Rank.MONEY or says(m.name, names.CONVERTED)]
-        return kept if is_results and not is_earlier else "attributes of the units"
-    amount = _amount(columns)
-    has_zeros = amount is not None and share(amount.numbers != 0) < 0.9
+        return named if is_results else "attributes of the units"
+    if not (rank or amount) and _holds_logins(table, columns):
+        return [m for m in named if m.rank in (Rank.BUY, Rank.MEASURE)] or "logins or links"
+
+    # Where rows are written whatever the outcome, a column says what it was.
     has_flag = any(m.rank <= Rank.GOAL and m.keys["type"] == "conversion" for m in of_columns)
-    named = [metric for metric in of_columns if metric.rank is not Rank.UNKNOWN]
-    is_of_all = is_per_unit and reach > 0.98 and (of_columns or not rank)
-    if is_of_all or (has_flag and (has_zeros or not amount or not rank)):
+    is_always_paid = rank and amount and share(amount.numbers != 0) >= 0.9
+    is_of_all = is_unique(unit) and reach > 0.98 and (of_columns or not rank)
+    if is_of_all or (has_flag and not is_always_paid):
         return of_columns or "attributes of the units"
-    is_login = says(table.name, names.LOGIN) or any(says(c.name, "login* ip") for c in columns)
-    if not (rank or amount):
-        if is_login or any(map(is_person, filter(is_id, columns))):
-            return named or "logins or links"
-        is_frequent = units.count() > 3 * reach * exposed
-        if named or reach > 0.6 or is_frequent or table.is_sample or seen.table.is_sample:
-            return named or "activity of some kind"
-    extras = [
-        m for m in named if m.rank in (Rank.MEASURE, Rank.BAD) and m.keys["type"] != "revenue"
-    ]
+    is_rare = reach <= 0.6 and units.count() <= 3 * reach * exposed
+    if not (rank or amount) and (named or not is_rare or table.is_sample or seen.table.is_sample):
+        return named or "activity of some kind"
     rank = rank or (Rank.BUY if amount and says(amount.name, names.MONEY) else Rank.UNKNOWN)
+    extras = [m for m in named if m.rank in (Rank.MEASURE, Rank.BAD)]
     return [*extras, *_of_rows(table, table.name, rank, columns, reach, *_paid(table))]
+
+
+def _subject(table: Profile, columns: list[Column]) -> Rank | None:
+    """What its rows are, by its name and its ids. Refunds have the ids of their orders too."""
+    ids = [c.name for c in columns if is_named_id(c) and is_full(c) and not is_person(c)]
+    by_ids = max(filter(None, map(_rank, ids)), default=None)
+    return by_ids if by_ids is Rank.BAD else _rank(table.name) or by_ids
+
+
+def _describes(table: Profile, columns: list[Column], may_be_orders: bool) -> bool:
+    traits = (names.FIXED, names.CHANGING, "age")
+    has_traits = any(says(column.name, *traits) or is_personal(column) for column in columns)
+    return says(table.name, names.ATTRIBUTES) or (has_traits and not may_be_orders)
+
+
+def _holds_logins(table: Profile, columns: list[Column]) -> bool:
+    return says(table.name, names.LOGIN) or any(
+        says(c.name, names.LOGIN_DETAILS) or (is_id(c) and is_person(c)) for c in columns
+    )
 
 
 def _share_before(units: pl.Series, time: Column | None, seen: Exposures) -> float:
@@ -152,7 +167,7 @@ def _of_events(
     table: Profile, event: Column, units: pl.Series, exposed: int, exposure: str | None
 ) -> Iterator[Metric]:
     for kind in tally(event.values):
-        if kind == exposure or says(kind, names.EXPOSURE, names.LOGIN, "user_engagement"):
+        if kind == exposure or says(kind, *_NO_OUTCOMES):
             continue
         rows = event.values.eq_missing(kind)
         reach = units.filter(rows).drop_nulls().n_unique() / exposed
@@ -187,7 +202,7 @@ def _of_rows(
         if rank is Rank.BAD:
             # Refunds that are written as negative amounts are the better the higher.
             lower = {"better": None if (amount.numbers <= 0).all() else "lower"}
-            own = f"{slug(name)}_{revenue.name}"
+            own = revenue.name if _rank(revenue.name) else f"{slug(name)}_{revenue.name}"
             revenue = replace(revenue, name=own, rank=rank, keys=revenue.keys | lower)
         yield replace(revenue, rank=rank) if rank is Rank.UNKNOWN else revenue
 
@@ -239,19 +254,24 @@ def _of_columns(table: Profile, columns: list[Column], units: pl.Series | None) 
 
 def _conversion(table: Profile, column: Column) -> Metric | None:
     name, rank = column.name, _rank(column.name)
-    labels = [label.lower() for label in tally(column.values)] if column.distinct <= 2 else []
+    labels = [label.lower() for label in tally(column.values)] if column.distinct <= 5 else []
     yes = next((label for label in labels if label in _YES), None)
     keys: dict[str, object]
     if column.kind == "flag":
         keys, rows = {"value": name}, column.numbers > 0
     elif yes:
         keys, rows = {"where": {name: yes}}, column.ids == yes
+    elif (
+        says(name, names.LATER) and len(bought := [v for v in labels if _rank(v) is Rank.BUY]) == 1
+    ):
+        keys, rows, rank = {"where": {name: bought[0]}}, column.ids == bought[0], Rank.BUY
     elif rank and (is_time(column) or is_named_id(column)) and share(column.values.is_null()) > 0.1:
         blanks = ["", *tally(column.texts.filter(column.values.is_null()))]
         keys, rows = {"where": {name: {"not": blanks}}}, column.values.is_not_null()
     else:
         return None
-    if share(rows) > 0.99 or (not rank and says(name, "is has", names.ARM, names.MAYBE_ARM)):
+    others = ("is has", names.NEGATION, names.ARM, names.MAYBE_ARM)
+    if share(rows) > 0.99 or (not rank and says(name, *others)):
         return None
     keys = {"type": "conversion"} | keys | {"better": "lower" if rank is Rank.BAD else None}
     return Metric(slug(name), rank or Rank.UNKNOWN, table, keys, rows.fill_null(False))

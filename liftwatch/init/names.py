@@ -46,6 +46,7 @@ MAYBE_ARM = (
     "exposed campaign recipe gruppe grupo groupe gruppo groep grupa группа 组 グループ 群 그룹"
 )
 NO_ARM = "product item sku app os browser sdk library age blood"
+UNASSIGNED = "unassigned not_assigned excluded ineligible not_in not_enrolled missing"
 SURE_CONTROL = (
     "control ctrl baseline holdout kontroll* controle controllo temoin kontrol* контрол* "
     "对照 対照 コントロール 대조"
@@ -98,6 +99,8 @@ LOGIN = (
     "identit* alias* mapping* link links stitch* session* first_visit anmeld* connexion* "
     "sesion* вход* 登录 ログイン"
 )
+LOGIN_DETAILS = "login* auth ip method provider mfa"
+NEGATION = "not no non never"
 ATTRIBUTES = (
     "users customers accounts members people profile* attribute* traits demograph* dim crm "
     "kunden nutzer usuarios clientes clients utilisateurs пользователи"
@@ -111,10 +114,9 @@ NO_MONEY = "discount tax shipping fee cost count num score rating time age quant
 QUANTITY = "sum count num rounds views clicks sessions orders purchases seconds minutes duration"
 SLOWNESS = "latency load ttfb lcp ms"
 SCORE = "rating score nps csat"
-EARLIER = "pre prior before previous"
 STANDING = (
-    f"{EARLIER} lifetime ltv historic* existing returning new first bot internal employee "
-    "verified premium feature age"
+    "pre prior before previous lifetime ltv historic* existing returning new first bot internal "
+    "employee verified premium feature age"
 )
 COUNT = (
     "users units visitors participants n count sessions visits clicks impressions sent trials "
@@ -132,7 +134,10 @@ FIXED = (
 )
 FIXED_VALUES = "chrome firefox safari edge ios android windows mobile desktop tablet male female"
 CHANGING = "channel source medium plan tier segment"
-LATER = "status state outcome result last final current latest exit payment coupon promo reason"
+LATER = (
+    "status state outcome result last final current latest exit most top payment coupon promo "
+    "reason"
+)
 
 PERSONAL = (
     "email mail phone telephone mobile msisdn ip ipaddress address street zip zipcode postcode "

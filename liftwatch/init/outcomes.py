@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from liftwatch.analysis.errors import UsageError
+from liftwatch.init import names
 from liftwatch.init.columns import (
     Chosen,
     time_of,
@@ -10,6 +11,7 @@ from liftwatch.init.columns import (
 from liftwatch.init.exposures import Exposures
 from liftwatch.init.links import Route, Router
 from liftwatch.init.metrics import Metric, Rank, other_metrics, own_metrics
+from liftwatch.init.names import says
 from liftwatch.storage.inspection.profiling import Column, Profile
 
 _MOST_METRICS = 8
@@ -34,10 +36,8 @@ def routed_metrics(
         for metric in (m for m in found if m.rank is Rank.UNKNOWN and m.table is not seen.table):
             left_out.setdefault(metric.table, "nothing says that its rows are outcomes")
         found = [metric for metric in found if metric.rank is not Rank.UNKNOWN]
-    if any(m.rank is Rank.MONEY and m.table is not seen.table for m in found):
-        # Beside a table of orders, an amount on the exposure is from before it.
-        own = {m.keys["value"] for m in found if m.rank is Rank.MONEY and m.table is seen.table}
-        found = [m for m in found if m.table is not seen.table or m.keys.get("value") not in own]
+    if others := [metric for metric in found if metric.table is not seen.table]:
+        found = [m for m in found if m.table is not seen.table or not _is_trait(m, others)]
     found.sort(key=lambda metric: (metric.rank, metric.table is seen.table))
     if not found:
         whys = "".join(f" {table.name} gives none: {why}." for table, why in left_out.items())
@@ -50,6 +50,15 @@ def routed_metrics(
     used |= {route.through.table for _, route in routed if route and route.through}
     notes += [f"{t.name} is left out: {why}" for t, why in left_out.items() if t not in used]
     return routed
+
+
+def _is_trait(metric: Metric, others: list[Metric]) -> bool:
+    """Beside a table of outcomes, a column of the exposures may well be from before them."""
+    value = str(metric.keys.get("value", ""))
+    if not value or metric.keys.get("where") or says(value, names.CONVERTED):
+        return False
+    is_paid_elsewhere = says(value, names.MONEY) and any(m.rank is Rank.MONEY for m in others)
+    return metric.rank is Rank.UNKNOWN or says(value, "is has") or is_paid_elsewhere
 
 
 def _few(metrics: list[Metric]) -> list[Metric]:

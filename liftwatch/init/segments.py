@@ -38,8 +38,6 @@ def segments_of(
         # An uneven split within a browser is a fault that the segment should bring to light.
         if known < 3 and (_follows(values, arms.filter(first)) or (has_outcomes and known == 2)):
             continue
-        if _settles(values, arms.filter(first)) and known < 3:
-            continue
         if varying(arms, column.values) > 0 and not _settles(
             values, converted.filter(rows).filter(first), known == 3
         ):

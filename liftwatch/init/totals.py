@@ -16,24 +16,32 @@ _SIDES = {"a", "b", "c", "t", "control", "treatment", "test", "variant"}
 _STEPS = "day week period"
 
 
-def count_of(
-    table: Profile, arm: Column, experiment: Column | None = None, time: Column | None = None
-) -> Column | None:
-    """The column of unit counts, if the table has one row for each time, arm and other label."""
+def is_summary(table: Profile, arm: Column, experiment: Column | None = None) -> bool:
+    """Whether it has no ids, and for each time and other label one row of numbers an arm."""
+    columns = [c for c in table.columns if c is not arm]
+    if any(
+        is_id(c) and (is_named_id(c) or c.kind == "text") for c in columns if c is not experiment
+    ):
+        return False
+    numbers = _numbers(columns)
+    keys = [c for c in columns if c not in numbers or says(c.name, _STEPS) or c is experiment]
+    cells = pl.DataFrame(
+        [arm.texts.is_null(), *(c.texts.alias(f":{c.key}") for c in keys)]
+    ).hash_rows()
+    is_once = frame(cell=cells, arm=arm.texts).n_unique() >= 0.98 * arm.texts.count()
+    return bool(numbers) and is_once and varying(arm.texts, cells) >= 0.5
+
+
+def count_of(table: Profile, arm: Column, experiment: Column | None = None) -> Column | None:
+    """The column of unit counts, in a summary."""
+    if not is_summary(table, arm, experiment):
+        return None
     columns = [c for c in table.columns if c is not arm and c is not experiment]
-    if any(is_id(c) and (is_named_id(c) or c.kind == "text") for c in columns):
-        return None
-    counts = [c for c in _counts(columns) if (c.numbers.median() or 0) >= 10]  # type: ignore[operator]
-    keys = [c for c in table.columns if c not in _numbers(columns) or says(c.name, _STEPS)]
-    rows = pl.DataFrame({column.key: column.texts for column in (*keys, arm)})
-    times = [time] if time else [column for column in columns if is_time(column)]
-    if rows.n_unique() < 0.98 * len(rows) or (times and varying(arm.values, times[0].values) < 0.5):
-        return None
+    counts = [c for c in _counts(columns) if share(c.numbers >= 10) >= 0.5]
     bounding = [count for count in counts if _within(columns, count)]
     if named := best(bounding, names.COUNT) or best(counts, names.COUNT):
         return named
-    is_small = bool(times) or table.rows <= 100
-    counts = [c for c in counts if is_small and not says(c.name, names.MONEY)]
+    counts = [c for c in counts if not says(c.name, names.MONEY, names.BUY, names.GOAL)]
     largest = max(counts, key=lambda column: column.numbers.sum(), default=None)
     return largest if largest and _within(columns, largest) else None
 
@@ -106,8 +114,14 @@ def is_cumulative(
     )
     series = [name for name in ("arm", "part") if name in rows.columns]
     summed = rows.group_by("at", *series).agg(pl.col("n").sum()).sort("at")
-    steps = summed.select(pl.col("n").diff().over(series), *series).drop_nulls()
-    if share(steps["n"] < 0) > 0.1 or share(steps["n"] > 0) < 0.3:
+    n = pl.col("n")
+    steps = summed.select((n / n.shift()).over(series), *series).drop_nulls()
+    has_doubled = summed.group_by(series).agg(n.last() >= 2 * n.first())["n"].all()
+    # Running totals may be revised down, seldom and by little.
+    falls = share(steps["n"] < 1)
+    if falls > 0.1 or (steps["n"] < 0.95).any() or (falls and not has_doubled):
+        return False
+    if share(steps["n"] > 1) < 0.3:
         return False
     if not time:
         raise UsageError(
@@ -115,4 +129,4 @@ def is_cumulative(
             "of dates. Add one, or keep only the last row of each arm."
         )
     is_long = len(steps) >= 4 * steps.select(series).n_unique()
-    return True if is_long or says(count.name, "cum* running") else None
+    return True if (is_long and has_doubled) or says(count.name, "cum* running") else None

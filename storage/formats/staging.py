@@ -173,7 +173,7 @@ def find_columns(con: Connection, files: Sequence[Staged]) -> dict[int, Refused]
 def stage_alone(
     con: Connection, stager: Stager, file: Found, most_lines: int | None = None
 ) -> Staged:
-    """One file or table with its columns found, for readers that keep no record of it."""
+    """One file with its columns found, for readers that keep no record of it."""
     staged = stager.stage(file, most_lines=most_lines)
     for refusal in find_columns(con, [staged]).values():
         raise refusal

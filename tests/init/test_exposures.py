@@ -29,6 +29,7 @@ def coin(seed):
         ("is_control", lambda p: p.arm == "control", ["True", "False"]),
         ("x", lambda p: "BA"[treated(p)], ["A", "B"]),
         ("cell", lambda p: ["old", "new", "NA", "null"][p.n % 4], ["old", "new"]),
+        ("variant", lambda p: [0, 1, -1, "unassigned"][p.n % 4], ["0", "1"]),
         ("variant", lambda p: ["10%", "none", "20%"][p.n % 3], ["none", "10%", "20%"]),
         ("spalte", lambda p: p.arm.upper() if p.n % 9 == 0 else p.arm, ["control", "treatment"]),
     ],
@@ -64,6 +65,7 @@ def test_an_option_that_names_no_column(drafted):
     [
         ("orders", orders(variant=lambda p: p.arm, is_gift=coin(1))),
         ("export", [{"uid": p.n, "arm": p.arm, "umsatz": 5 + p.n % 9} for p in PEOPLE]),
+        ("dump", orders(variant=lambda p: p.arm, paid=coin(1), amount=coin(2))),
         ("conversions", exposures()),
         ("log", exposures(event=lambda p: ["purchase", "refund"][p.n % 9 == 0])),
     ],

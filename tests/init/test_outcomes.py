@@ -21,6 +21,8 @@ NO_OUTCOMES = {
     "signups": [{"user_id": p.user, "at": p.seen - timedelta(days=40)} for p in SOME],
     "logins": [{"user_id": p.user, "ts": p.paid} for p in SOME],
     "audit": [{"user_id": p.user, "ts": p.paid, "ip": f"10.0.0.{p.n % 99}"} for p in SOME],
+    "info": [{"user_id": p.user, "plan": "ab"[p.n % 2], "created_at": p.seen} for p in SOME],
+    "history": [{"user_id": p.user, "method": "sso", "success": p.n % 2} for p in SOME],
     "misc": [{"user_id": p.user, "ts": p.paid} for p in PEOPLE[:500]],
     "pairs": [{"user_id": p.user, "device_id": p.visitor} for p in SOME],
 }
@@ -64,6 +66,18 @@ def test_a_time_that_only_converters_have_is_the_conversion(drafted):
     found = drafted({"seen.csv": exposures(converted_at=lambda p: p.paid if p.spent else "")})
     assert found.seen.time == "ts"
     assert found.metrics["converted_at"].where["converted_at"].other_than == [""]
+
+
+@pytest.mark.parametrize("other", ["bounced", "not converted"])
+def test_an_outcome_in_words(drafted, other):
+    found = drafted({"seen.csv": exposures(result=lambda p: "converted" if p.spent else other)})
+    assert found.metrics[found.experiment.primary].where["result"].among == ["converted"]
+
+
+def test_traits_on_the_exposures_are_no_metrics(drafted):
+    traits = {"is_paid": lambda p: p.n % 2, "married": lambda p: p.n % 3 % 2}
+    found = drafted(shop(**traits, pre_revenue=lambda p: p.n % 7))
+    assert list(found.metrics) == ["converted", "amount"]
 
 
 def test_counts_add_up_for_each_unit_and_a_latency_is_of_each_row(drafted):
@@ -149,5 +163,8 @@ def test_totals_run_on_or_not_or_are_left_in_doubt(drafted, days, users, cumulat
 def test_totals_that_cannot_be_read_say_what_they_need(drafted):
     with pytest.raises(UsageError, match=r"no count of converters.*cannot be joined to orders"):
         drafted(totals(2, lambda d: 99) | {"orders.csv": orders(variant=lambda p: p.arm)})
+    rates = [{"day": f"2026-03-0{1 + i // 2}", "arm": "AB"[i % 2], "sales": 20} for i in range(8)]
+    with pytest.raises(UsageError, match="no count of the units"):
+        drafted({"rates.csv": rates})
     with pytest.raises(UsageError, match=r"side by side \(users_a, users_b\)"):
         drafted({"wide.csv": [{"day": d, "users_a": 99, "users_b": 98} for d in range(2, 9)]})

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from liftwatch.analysis import wording
 from liftwatch.init import names, totals
 from liftwatch.init.columns import (
     Chosen,
@@ -97,6 +98,8 @@ def source_keys(
         for c in personal
         if c in (unit, source.alias)
     ]
+    if seen and not seen.experiment and (apart := _named_apart(table, seen)):
+        notes.append(f"{wording.listed(apart)} are one experiment; if not, draft from each alone")
     if table.is_sample:
         notes.append(f"{name} was judged by a sample of {table.rows:,} rows")
     listed = ", ".join(f'{key} "{column.name}"' for key, column in roles.items() if column)
@@ -104,6 +107,15 @@ def source_keys(
     through = f", through {source.through}" if source.through else ""
     result.guessed.append(f"{name} holds {holds}: {listed}{through}")
     return keys
+
+
+def _named_apart(table: Profile, seen: Exposures) -> list[str]:
+    """Files that each have several arms, and whose names differ by more than a number."""
+    files = table.column("_file")
+    if not files or varying(seen.arm.values, files.values) < 1:
+        return []
+    stems = files.values.unique().sort()
+    return list(stems[:5]) if 1 < stems.str.replace_all(r"\d", "").n_unique() <= 5 else []
 
 
 def _cursor(table: Profile) -> Column | None:

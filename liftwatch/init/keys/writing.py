@@ -27,7 +27,6 @@ _REMARKS = {
     "arms": "the control first",
     "split": "the planned traffic; equal by default",
     "segments": "clear harm in one of them holds a decision",
-    "covariates": "known before exposure; they reduce the noise",
     "primary": "the metric that decides",
     "cap": "no unit counts for more than this percentile",
     "guardrail": "no arm ships while it risks 1% of this",
