@@ -20,7 +20,8 @@ T = TypeVar("T")
 class _ByContent(Generic[T]):
     """Files by their digests. Equal files in different partitions are no copies of each other."""
 
-    def __init__(self) -> None:
+    def __init__(self, named: Collection[str]) -> None:
+        self._named = named
         self._entries: dict[str, list[tuple[str, T]]] = {}
 
     def add(self, digest: str, name: str, value: T) -> None:
@@ -28,7 +29,7 @@ class _ByContent(Generic[T]):
 
     def like(self, digest: str, file: Found) -> Iterator[T]:
         entries = self._entries.get(digest, [])
-        return (value for name, value in entries if not are_apart(name, file.name))
+        return (value for name, value in entries if not are_apart(name, file.name, self._named))
 
 
 class Examiner:
@@ -39,7 +40,7 @@ class Examiner:
         self._con, self._rules, self._stager, self._run = con, rules, stager, run
         self._known = {file.id: file for file in known}
         self._read = {f.path: f for f in known if f.stamp and f.status in ("loaded", "withdrawn")}
-        self._loaded, self._arriving = _ByContent[File](), _ByContent[str]()
+        self._loaded, self._arriving = _ByContent[File](stager.named), _ByContent[str](stager.named)
         for digest, id in reversed(records.known_digests(con, rules.name)):
             self._loaded.add(digest, self._known[id].path, self._known[id])
         self._delivery = Delivery()
@@ -132,7 +133,7 @@ class Examiner:
         """Also finds those that are a `departed` file under a new name, as after a log rotation."""
         marks = {file.id: file.read_to for file in departed}
         offsets = sorted({mark.length for mark in marks.values()})
-        gone = _ByContent[File]()
+        gone = _ByContent[File](self._stager.named)
         for old in reversed(departed):
             gone.add(marks[old.id].digest, old.path, old)
         staged, moved_from = {}, {}

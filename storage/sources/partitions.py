@@ -27,7 +27,7 @@ def name_columns(name: str, wanted: Collection[str] = ("_file", "_folder")) -> P
     return {column: value for column, value in found.items() if column in wanted}
 
 
-def are_apart(one: str, other: str) -> bool:
+def are_apart(one: str, other: str, named: Collection[str]) -> bool:
     """Whether two paths give a column different values, so that equal files hold other rows."""
-    values = partition_of(other)
-    return any(values.get(column, value) != value for column, value in partition_of(one).items())
+    own, its = (partition_of(name) | name_columns(name, named) for name in (one, other))
+    return any(its.get(column, value) != value for column, value in own.items())

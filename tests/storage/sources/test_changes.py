@@ -190,3 +190,9 @@ def test_any_history_of_replacements_equals_a_first_load(store, tmp_path):
     assert store.load().by_file() == fresh.load().by_file()
     assert sorted(store.set_aside()) == sorted(fresh.set_aside())
     fresh.close()
+
+
+def test_equal_files_both_count_where_their_names_are_the_arms(store):
+    store.configure(arm="_file", unit=None)
+    store.write("A.csv", HEADER + lines(1, 2)).write("B.csv", HEADER + lines(1, 2))
+    assert sorted(store.load().text("_file")) == ["A", "A", "B", "B"]
