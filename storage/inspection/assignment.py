@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 _LEAST_MIXED = 20  # expected by chance. A column that restates the arm has fewer values than this.
 _STRAYS = 0.05  # of those may mix the arms all the same
 # Units are dealt into these at random, or see these because of their arm.
-_NO_GROUPS = re.compile(r"bucket|hash|slot|shard|seed|salt|rand|variant|variation|creative|version")
+_NO_GROUPS = re.compile(
+    r"bucket|hash|slot|shard|seed|salt|(^|_)rand|variant|variation|creative|version"
+    r"|price|amount|revenue|total|spen[dt]|discount"
+)
 _TIME_NAMES = re.compile(r"time|date|stamp|epoch|hour|(^|_)(ts|at|dt|day)($|_)")
 
 

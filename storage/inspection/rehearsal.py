@@ -12,7 +12,7 @@ from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import Key, Mistake, Where
 from liftwatch.storage import layout
 from liftwatch.storage.database import Connection, Row, log_of, open_store, rows, run, scalar
-from liftwatch.storage.events.columns import events_table, matches, text_column
+from liftwatch.storage.events.columns import column_key, events_table, matches, text_column
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.events.table import stored_columns
@@ -136,7 +136,8 @@ def _finer_unit(
     if source.count or not source.arm:
         return
     rules = Rules(experiment.source, source, [experiment], datetime.min)
-    others = [column for column in stored_columns(con, rules) if column not in rules.named]
+    taken = {*rules.named} - set(map(column_key, experiment.segments))
+    others = [column for column in stored_columns(con, rules) if column not in taken]
     own = f"{_PRESENT} and {matches(experiment.where)}"
     exposures = f"select *, rowid as row from {rules.table} where {own}"
     unit = text_column(source.unit) if source.unit else "row"

@@ -62,6 +62,7 @@ def test_it_objects_to_a_unit_finer_than_what_arms_were_assigned_on(project):
         "synced": lambda i: f"2026-03-02 10:{i % 50:02}:00",
         "sent_at": lambda i: 1772323200 + i % 50,
         "price": lambda i: f"{i % 50}.99",
+        "offer_price": lambda i: 100 + i % 50,
         "session": lambda i: f"s{i}",
         "bucket": lambda i: i % 50,
         "city": lambda i: f"c{i % 37}",
@@ -80,6 +81,7 @@ def test_it_objects_to_a_unit_finer_than_what_arms_were_assigned_on(project):
     assert check(harmless).exit_code == 0
     result = check(harmless | {"company": lambda i: 46000 + i % 50})
     assert result.exit_code == 2 and 'unit = "company"' in result.stderr
+    assert 'unit = "company"' in project.shop(segments=["company"]).command("check").stderr
 
 
 def test_per_is_only_for_a_mean_of_values(project):
