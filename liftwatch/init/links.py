@@ -92,8 +92,10 @@ class Router:
     def _routes(self, table: Profile) -> Iterator[Route]:
         known = self._unit.ids.drop_nulls().unique().implode()
         given = among(table, self._chosen.units)
-        for column in given or table.columns:
-            sure = self._direct(column, table) or (LIKELY if given else 0)
+        for column in table.columns:
+            sure = self._direct(column, table)
+            if given:
+                sure = max(sure, LIKELY) if column in given else 0
             direct = column.ids.zip_with(column.ids.is_in(known), column.ids.clear(table.rows))
             if sure and (direct.count() or table.is_sample or self._exposures.is_sample):
                 yield Route(column, None, sure, direct)

@@ -107,7 +107,7 @@ def test_an_id_of_someone_else_is_not_the_unit(drafted):
 
 
 def test_a_log_whose_orders_have_another_id_is_read_twice(drafted):
-    found = drafted(segment_log())
+    found = drafted(segment_log(), units=["anonymousId"])
     source = found.sources[found.metrics["order_completed"].source]
     assert (found.seen.unit, found.seen.alias) == ("anonymousId", "userId")
     assert (source.unit, source.through, source.path) == ("userId", "tracks", found.seen.path)
