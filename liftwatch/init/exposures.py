@@ -11,6 +11,7 @@ from liftwatch.analysis.errors import UsageError
 from liftwatch.init import arms, names, totals
 from liftwatch.init.arms import SEVERAL_ARMS, arms_of
 from liftwatch.init.columns import (
+    MOST_LABELS,
     Chosen,
     among,
     best,
@@ -54,6 +55,11 @@ class Exposures:
 
 def find_exposures(tables: Sequence[Profile], chosen: Chosen, notes: list[str]) -> Exposures:
     table, arm = _table_and_arm(tables, chosen, notes)
+    if arm.distinct > MOST_LABELS or arm in among(table, chosen.units):
+        raise UsageError(
+            f'"{arm.name}" has {arm.distinct:,} values. The arm is a column of a few, and the unit '
+            "another one of many."
+        )
     rows, where = _enrolling(table, arm, notes)
     seen = table.filter(rows)
     ids = [column for column in seen.columns if is_id(column) and column.key != arm.key]

@@ -4,6 +4,7 @@ A segment that the arm or the outcome has shaped compares unlike units, and show
 """
 
 from collections.abc import Collection
+from enum import IntEnum
 
 import polars as pl
 
@@ -19,48 +20,54 @@ _MOST = 4
 _MOST_VALUES = 30
 
 
+class _Hint(IntEnum):
+    NONE = 0
+    LABEL = 1
+    CHANGING = 2
+    """As a plan, which a unit may change."""
+    LASTING = 3
+
+
 def segments_of(
     seen: Exposures, used: Collection[str], converted: pl.Series, has_outcomes: bool
 ) -> list[Column]:
     """`converted` is by row. With `has_outcomes`, the rows were written after the exposure."""
     rows = next(iter(seen.experiments.values()))
     units = (seen.unit.ids if seen.unit else pl.int_range(len(rows), eager=True)).filter(rows)
-    arms, first = arms_of(seen.arm).filter(rows), units.is_first_distinct()
+    first = units.is_first_distinct()
+    arms, converted = (each.filter(rows).filter(first) for each in (arms_of(seen.arm), converted))
+
+    def is_fixed(column: Column, hint: _Hint) -> bool:
+        every = column.texts.fill_null("")
+        values = every.filter(first)
+        if hint is _Hint.LASTING:
+            # An uneven split within a browser is a fault that the segment should bring to light.
+            return varying(arms, values) > 0 and "" not in _settling(values, converted)
+        if (hint is _Hint.CHANGING and has_outcomes) or varying(every, units) > 0.05:
+            return False
+        return not (_follows(values, arms) or _settling(values, converted))
+
     found = {}
-    for whole in seen.table.columns:
-        column = whole.filter(rows)
-        if whole.key in used or not (known := _how_known(column)):
-            continue
-        values = column.texts.fill_null("")
-        if known < 3 and varying(values, units) > 0.05:
-            continue
-        values = values.filter(first)
-        # An uneven split within a browser is a fault that the segment should bring to light.
-        if known < 3 and (_follows(values, arms.filter(first)) or (has_outcomes and known == 2)):
-            continue
-        if varying(arms, column.values) > 0 and not _settles(
-            values, converted.filter(rows).filter(first), known == 3
-        ):
-            found[whole] = known
+    for column in (column.filter(rows) for column in seen.table.columns if column.key not in used):
+        if (hint := _hint(column)) and is_fixed(column, hint):
+            found[column] = hint
     return sorted(found, key=lambda column: -found[column])[:_MOST]
 
 
-def _how_known(column: Column) -> int:
-    """3 for a lasting trait, 2 for one that a unit may change, 1 for any label, else 0."""
+def _hint(column: Column) -> _Hint:
     name = column.name
     if not is_label(column) or column.distinct < 2 or share(column.values.is_null()) > 0.5:
-        return 0
+        return _Hint.NONE
     if is_id(column) or is_personal(column) or says(name, names.LATER, names.BUY, "bot version"):
-        return 0
-    labels = list(tally(column.values))[:5]
-    if says(name, names.FIXED) or 2 * sum(says(v, names.FIXED_VALUES) for v in labels) > len(
-        labels
-    ):
-        return 3
-    is_words = column.kind == "text" and column.distinct <= _MOST_VALUES
-    if not is_words or is_named_id(column) or says(name, names.EVENT, "url currency"):
-        return 2 * (is_words and says(name, names.PERSON, names.GROUP) and not is_named_id(column))
-    return 2 if says(name, "plan tier segment") else 1
+        return _Hint.NONE
+    known = [says(label, names.FIXED_VALUES) for label in list(tally(column.values))[:5]]
+    if says(name, names.FIXED) or 2 * sum(known) > len(known):
+        return _Hint.LASTING
+    if column.kind != "text" or column.distinct > _MOST_VALUES or is_named_id(column):
+        return _Hint.NONE
+    if says(name, "plan tier segment", names.PERSON, names.GROUP) and not says(name, "feature"):
+        return _Hint.CHANGING
+    return _Hint.NONE if says(name, names.EVENT, "url currency") else _Hint.LABEL
 
 
 def _follows(values: pl.Series, arms: pl.Series) -> bool:
@@ -74,17 +81,12 @@ def _follows(values: pl.Series, arms: pl.Series) -> bool:
     return bool(chdtrc(freedom, len(values) * (ratio - 1)) < 0.001)
 
 
-def _settles(values: pl.Series, outcomes: pl.Series, only_blanks: bool = False) -> bool:
-    """Whether some value, beyond chance, always comes with one outcome: it was set by that."""
-    rows, totals = (
-        frame(value=values, outcome=outcomes.cast(pl.String)),
-        tally(outcomes.cast(pl.String)),
-    )
-    found = rows.group_by("value").agg(
-        pl.len(), pl.col("outcome").first(), kinds=pl.col("outcome").n_unique()
-    )
-    return any(
-        kinds == 1 and (totals[outcome] / len(rows)) ** size < 1e-6
-        for value, size, outcome, kinds in found.rows()
-        if not (only_blanks and value)
-    )
+def _settling(values: pl.Series, converted: pl.Series) -> list[str]:
+    """The values that, beyond chance, always come with one outcome: they were set by it."""
+    rate = share(converted)
+    found = frame(value=values, x=converted).group_by("value").agg(pl.len(), pl.col("x").sum())
+    return [
+        value
+        for value, n, x in found.rows()
+        if x in (0, n) and (rate if x else 1 - rate) ** n < 1e-6
+    ]

@@ -55,7 +55,9 @@ def test_an_arm_that_is_in_doubt_is_asked_for(drafted, columns, message):
     assert drafted(results(**columns), arms=[name]).seen.arm == name
 
 
-def test_an_option_that_names_no_column(drafted):
+def test_an_option_that_names_no_fitting_column(drafted):
+    with pytest.raises(UsageError, match='"user_id" has 600 values'):
+        drafted(shop(), arms=["user_id"])
     with pytest.raises(UsageError, match=r'--unit: there is no column "usr_id".*"user_id"'):
         drafted(shop(), units=["usr_id"])
 
