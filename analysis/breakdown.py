@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike
 
 from liftwatch.analysis.design import Design
@@ -13,6 +12,7 @@ from liftwatch.analysis.estimates.naive import estimate_naive
 from liftwatch.analysis.estimates.segments import effects_of, estimate_segments
 from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.metrics.kind import Metric
+from liftwatch.analysis.tables import Columns, by_arm, texts
 from liftwatch.analysis.totals import Floats, Moments, Totals
 
 SUMS = ("n", "y_units", "y_size", "y", "yy", "x_units", "x_size", "x", "xx", "xy")
@@ -40,7 +40,8 @@ class Parts:
     @property
     def totals(self) -> Totals:
         """Shaped (parts, arms), with the phases combined."""
-        raw, *phases = map(self._totals, (self.sums.sum(1), *self.sums.swapaxes(0, 1)))
+        raw, by_phase = self._totals(self.sums.sum(1)), self.sums.swapaxes(0, 1)
+        phases = list(map(self._totals, by_phase)) if len(by_phase) > 1 else [raw]
         return combine_phases(KINDS[self.metric.type], raw, phases)
 
     def _totals(self, sums: Floats) -> Totals:
@@ -67,7 +68,7 @@ class Breakdown:
 
 def segment_tables(
     design: Design, breakdown: Breakdown, adjusted: Mapping[str, Totals]
-) -> Iterator[pl.DataFrame]:
+) -> Iterator[Columns]:
     """`adjusted` are the open look's totals."""
     for (metric, segment), parts in breakdown.segments.items():
         totals, model = parts.totals, design.models[metric]
@@ -77,31 +78,18 @@ def segment_tables(
         shrunk = {
             f"shrunk_{name}": getattr(found, name) for name in ("lift", "low", "high", "prob")
         }
-        columns = {
-            "naive_lift": estimate_naive(totals, model).lift,
-            **shrunk,
-            "harmed": found.harmed,
-        }
-        yield _long(design, metric, parts, "value", columns).with_columns(segment=pl.lit(segment))
+        keys = {"metric": metric, "segment": segment, "value": texts(parts.names)}
+        grids = {"naive_lift": estimate_naive(totals, model).lift, "harmed": found.harmed}
+        yield by_arm(design.arms[1:], keys | _units(parts), grids | shrunk)
 
 
-def day_tables(design: Design, breakdown: Breakdown) -> Iterator[pl.DataFrame]:
+def day_tables(design: Design, breakdown: Breakdown) -> Iterator[Columns]:
     for metric, parts in breakdown.since_exposure.items():
-        naive = estimate_naive(parts.totals, design.models[metric])
-        yield _long(design, metric, parts, "day", vars(naive)).drop("p_value")
+        naive = vars(estimate_naive(parts.totals, design.models[metric]))
+        grids = {name: grid for name, grid in naive.items() if name != "p_value"}
+        keys = {"metric": metric, "day": np.arange(len(parts.names))}
+        yield by_arm(design.arms[1:], keys | _units(parts), grids)
 
 
-def _long(
-    design: Design, metric: str, parts: Parts, key: str, columns: Mapping[str, Floats]
-) -> pl.DataFrame:
-    """One row per part and treatment."""
-    treatments = design.arms[1:]
-    keys = {
-        "metric": metric,
-        key: [name for name in parts.names for _ in treatments],
-        "arm": treatments * len(parts.names),
-        "units": parts.units.sum((1, 2)).round().astype(int).repeat(len(treatments)),
-    }
-    return pl.DataFrame(
-        keys | {name: each.ravel() for name, each in columns.items()}, nan_to_null=True
-    )
+def _units(parts: Parts) -> Columns:
+    return {"units": parts.units.sum((1, 2)).round().astype(np.int64)}

@@ -1,7 +1,7 @@
 """All that the statistics see of the data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,8 +30,13 @@ class Totals:
         n, x = np.asarray(units, np.float64), np.asarray(converters, np.float64)
         return cls(n=n, converters=x, total=x, m2=x * (n - x) / np.maximum(n, 1), absolute=x)
 
+    @classmethod
+    def stacked(cls, each: Sequence["Totals"]) -> Self:
+        """The looks of one after those of the other."""
+        return cls(*map(np.concatenate, zip(*(vars(own).values() for own in each), strict=True)))
+
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+        return type(self)(*(values[index] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)

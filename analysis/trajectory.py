@@ -1,10 +1,9 @@
 """From an experiment's totals to its three tables: looks, arms and trajectory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from liftwatch.analysis.decision.verdicts import (
     NO_ARM,
@@ -20,61 +19,70 @@ from liftwatch.analysis.estimates.naive import Naive, estimate_naive
 from liftwatch.analysis.estimates.posterior import (
     Estimates,
     Posterior,
-    estimate_all,
     estimate_conjugate,
+    estimate_shrunk,
 )
 from liftwatch.analysis.estimates.sequence import confidence_sequence
+from liftwatch.analysis.estimates.stacking import ask
+from liftwatch.analysis.tables import Columns, by_arm, stacked, texts
+from liftwatch.analysis.together import Ask, Shared, Work
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 from liftwatch.analysis.wording.reasons import reasons
+
+_LABELS = texts([verdict.label for verdict in Verdict])
 
 
 @dataclass(frozen=True)
 class Tables:
-    looks: pl.DataFrame
-    arms: pl.DataFrame
-    trajectory: pl.DataFrame
+    looks: Columns
+    arms: Columns
+    trajectory: Columns
 
 
+@Shared
 def analyse(
     design: Design,
     enrolment: Enrolment,
     totals: Mapping[str, Totals],
     first_look: int = 1,
     raw: Mapping[str, Totals] | None = None,
-) -> Tables:
-    """Every row depends on its own look's totals alone. What is undefined is null.
+) -> Work[Tables]:
+    """Every row depends on its own look's totals alone. What is undefined is NaN.
 
     `raw` are the totals before adjustment, for the naive and the conjugate estimate.
     """
-    looks = np.arange(first_look, first_look + len(enrolment.units))
+    looks, raw = np.arange(first_look, first_look + len(enrolment.units)), raw or totals
+    asks = {name: _asks(totals[name], raw[name], model) for name, model in design.models.items()}
+    answers = iter((yield [each for own in asks.values() for each in own]))
     arms, trajectory, shrunk, conjugate = [], [], {}, {}
-    for metric, model in design.models.items():
-        own, observed = totals[metric], (raw or totals)[metric]
-        estimates = estimate_all(observed, model, adjusted=own)
-        unshrunk = _unshrunk(own, observed, model, estimates)
-        by_arm = _observed(observed) | estimates.arm_columns()
+    for metric, own in asks.items():
+        naive, unshrunk, shrunk[metric], sequence, *adjusted = (next(answers) for _ in own)
+        estimates = Estimates(naive, unshrunk, shrunk[metric])
+        adjusted_naive, conjugate[metric] = adjusted or (naive, unshrunk)
         by_treatment = (
             estimates.trajectory_columns()
-            | confidence_sequence(own, model.kind).columns()
-            | _adjusted_columns(estimates.naive, *unshrunk)
+            | sequence.columns()
+            | _adjusted_columns(naive, adjusted_naive, conjugate[metric])
         )
-        arms.append(_long(metric, looks, design.arms, by_arm))
-        trajectory.append(_long(metric, looks, design.arms[1:], by_treatment))
-        shrunk[metric], conjugate[metric] = estimates.shrunk, unshrunk[1]
-    evidence = weigh(design, totals, shrunk, conjugate)
-    return Tables(
-        looks=_verdict_table(design, enrolment, totals, evidence, looks),
-        arms=pl.concat(arms).cast({"n": pl.Int64, "converters": pl.Int64}),
-        trajectory=pl.concat(trajectory),
-    )
+        keys = {"metric": metric, "look": looks}
+        arms.append(by_arm(design.arms, keys, _observed(raw[metric]) | estimates.arm_columns()))
+        trajectory.append(by_arm(design.arms[1:], keys, by_treatment))
+    evidence = yield from weigh.work(design, totals, shrunk, conjugate)
+    verdicts = _verdict_table(design, enrolment, totals, evidence, looks)
+    return Tables(verdicts, stacked(arms), stacked(trajectory))
 
 
-def _unshrunk(
-    adjusted: Totals, raw: Totals, model: Model, estimates: Estimates
-) -> tuple[Naive, Posterior]:
-    if np.array_equal(adjusted.m2, raw.m2) and np.array_equal(adjusted.total, raw.total):
-        return estimates.naive, estimates.conjugate
-    return estimate_naive(adjusted, model), estimate_conjugate(adjusted, model, intervals=False)
+def _asks(adjusted: Totals, raw: Totals, model: Model) -> list[Ask]:
+    asks = [
+        ask(estimate_naive, raw, model),
+        ask(estimate_conjugate, raw, model),
+        ask(estimate_shrunk, adjusted, model),
+        ask(confidence_sequence, adjusted, model.kind),
+    ]
+    if not (np.array_equal(adjusted.m2, raw.m2) and np.array_equal(adjusted.total, raw.total)):
+        asks.append(ask(estimate_naive, adjusted, model))
+        asks.append(ask(estimate_conjugate, adjusted, model, intervals=False))
+    return asks
 
 
 def _adjusted_columns(raw: Naive, adjusted: Naive, posterior: Posterior) -> dict[str, Floats]:
@@ -87,28 +95,13 @@ def _adjusted_columns(raw: Naive, adjusted: Naive, posterior: Posterior) -> dict
     }
 
 
-def _observed(totals: Totals) -> dict[str, Floats]:
+def _observed(totals: Totals) -> Columns:
     return {
-        "n": totals.n.round(),
-        "converters": totals.converters.round(),
+        "n": totals.n.round().astype(np.int64),
+        "converters": totals.converters.round().astype(np.int64),
         "total": totals.total,
         "mean": totals.total / np.where(totals.n > 0, totals.n, np.nan),
     }
-
-
-def _long(
-    metric: str, looks: Indices, arms: Sequence[str], columns: Mapping[str, Floats]
-) -> pl.DataFrame:
-    """One row per look and arm, from columns shaped (looks, arms)."""
-    return pl.DataFrame(
-        {
-            "metric": pl.repeat(metric, len(looks) * len(arms), dtype=pl.String, eager=True),
-            "look": looks.repeat(len(arms)),
-            "arm": pl.Series(arms).gather(np.tile(np.arange(len(arms)), len(looks))),
-            **{name: values.ravel() for name, values in columns.items()},
-        },
-        nan_to_null=True,
-    )
 
 
 def _verdict_table(
@@ -117,16 +110,14 @@ def _verdict_table(
     totals: Mapping[str, Totals],
     evidence: Evidence,
     looks: Indices,
-) -> pl.DataFrame:
+) -> Columns:
     ready = readiness(design, enrolment, totals)
     verdicts = decide(design, ready, evidence)
-    return pl.DataFrame(
-        {
-            "look": looks,
-            "units": enrolment.units.sum(axis=1).round().astype(np.int64),
-            "verdict": pl.Series([verdict.label for verdict in Verdict]).gather(verdicts.verdict),
-            "verdict_arm": pl.Series([None, *design.arms]).gather(verdicts.arm - NO_ARM),
-            "reason": reasons(design, enrolment, ready, evidence, verdicts),
-            "srm_p": ready.srm_p,
-        }
-    )
+    return {
+        "look": looks,
+        "units": enrolment.units.sum(axis=1).round().astype(np.int64),
+        "verdict": _LABELS[verdicts.verdict],
+        "verdict_arm": texts([None, *design.arms])[verdicts.arm - NO_ARM],
+        "reason": reasons(design, enrolment, ready, evidence, verdicts),
+        "srm_p": ready.srm_p,
+    }

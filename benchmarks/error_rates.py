@@ -228,7 +228,7 @@ def wait_table(runs: int):
         for means in means_from_prior(each, DEFAULT_PRIOR, random):
             totals = Totals.from_counts(units, random.binomial(joining, means).cumsum(axis=0))
             verdicts = analyse(each.design, enrolment, {"metric": totals}).looks["verdict"]
-            waits = (units.sum(axis=1) - start)[(verdicts != "continue").to_numpy()]
+            waits = (units.sum(axis=1) - start)[verdicts != "continue"]
             first = Enrolment(units[:1], np.zeros(1), None)
             if forecast := outlook(each.design, first, {"metric": totals[:1]}).units_to_verdict:
                 ratios.append(waits.min(initial=start * 3000) / forecast)

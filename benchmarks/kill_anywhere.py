@@ -96,7 +96,7 @@ def write_batch(folder, batch):
 
 
 def announced(name, work, problems=None):
-    os.write(1, f"{name.partition(' ')[0]}\n".encode())  # in one piece, as steps run side by side
+    print(name.partition(" ")[0], flush=True)
     return work()
 
 

@@ -12,11 +12,12 @@ from threading import Event, Thread
 
 from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.flows.requests import utc_now
-from liftwatch.storage.database import Row, open_store
+from liftwatch.storage.database import Row
 from liftwatch.storage.settings.project_file import load_settings
 from liftwatch.storage.settings.tables import Channel
 from liftwatch.storage.state import outbox
 from liftwatch.storage.state.outbox import Delivery
+from liftwatch.storage.store import open_store
 
 BACKOFF_SECONDS: Sequence[float] = (1, 4)
 LONGEST_WAIT_SECONDS = 30

@@ -8,11 +8,10 @@ from pathlib import Path
 from liftwatch.analysis.errors import UsageError, nearest
 from liftwatch.flows import staleness
 from liftwatch.flows.requests import Request, utc_now
-from liftwatch.storage.database import Connection, open_store
+from liftwatch.storage.database import Connection
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.events.withdrawal import erase_pending
-from liftwatch.storage.lock import notice_restore
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.project_file import parse_settings, read_document, refusal
 from liftwatch.storage.settings.tables import Channel, Settings
@@ -21,6 +20,7 @@ from liftwatch.storage.sources.contract import Reader
 from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.state import experiments as registry
 from liftwatch.storage.state import runs
+from liftwatch.storage.store import open_store
 
 log = logging.getLogger("liftwatch")
 
@@ -72,10 +72,7 @@ def take_in(
 
         registry.register(con, chosen, overrides, settings.experiments, started)
         runs.begin_run(con, run, request.command, started, loaded.files, loaded.rows)
-        notice_restore(con, folder, run)
-        pending = (
-            [*request.experiments] if request.rebuild else registry.pending(con, folder, chosen)
-        )
+        pending = [*request.experiments] if request.rebuild else registry.pending(con, chosen)
         stale = staleness.turning(con, chosen, started)
     audiences = {
         name: Channel(experiments=channel.experiments, kinds=channel.kinds)

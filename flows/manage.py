@@ -56,7 +56,7 @@ def forget(folder: Path, what_if: str) -> None:
         known = registry.what_ifs(con)
         if what_if not in known:
             raise UsageError(f'there is no what-if "{what_if}". {nearest(what_if, known)}')
-        registry.forget(con, folder, what_if)
+        registry.forget(con, what_if)
         publish(con, folder)
 
 

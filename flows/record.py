@@ -1,18 +1,21 @@
 """The last steps of a run: the history, the alerts, and the published results."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 
-from liftwatch.analysis.decision.alerts import Standing, review
+from liftwatch.analysis.decision.alerts import review
 from liftwatch.flows.ingest import Intake
 from liftwatch.flows.requests import Request, RunResult, utc_now
 from liftwatch.flows.staleness import stale_for
 from liftwatch.flows.update import Update
 from liftwatch.storage import layout
-from liftwatch.storage.database import Connection, Row, open_store, transaction
-from liftwatch.storage.lock import notice_restore
+from liftwatch.storage.database import Connection, Row, transaction
 from liftwatch.storage.results.publish import publish
 from liftwatch.storage.settings.definition import Definition
-from liftwatch.storage.state import experiments, runs
+from liftwatch.storage.state import experiments, looks, runs
+from liftwatch.storage.state.open_looks import Reached, read_open_looks
+from liftwatch.storage.store import open_store
 
 
 def record_updates(folder: Path, intake: Intake, updates: list[Update]) -> RunResult:
@@ -22,7 +25,7 @@ def record_updates(folder: Path, intake: Intake, updates: list[Update]) -> RunRe
         run=intake.run,
         files=intake.files,
         rows=intake.rows,
-        updated={update.experiment: update.change for update in updates if not update.problem},
+        updated={update.experiment: update.looked.change for update in updates if update.looked},
         alerts=alerts,
         problems=[*intake.problems, *failed],
         misconfigured=any(update.misconfigured for update in updates),
@@ -45,51 +48,55 @@ def publish_refusal(folder: Path, request: Request) -> None:
             experiments.mark_out_of_date(con, problem)
             runs.begin_run(con, run := runs.next_run(con), request.command, now, 0, 0)
             runs.end_run(con, run, [], [problem], now)
-        notice_restore(con, folder, run)
         publish(con, folder)
 
 
 def _record_all(folder: Path, intake: Intake, updates: list[Update]) -> list[Row]:
-    by_name = {update.experiment: update for update in updates}
+    """One transaction, so that a look is never stored without its alerts."""
+    looked, now = {each.experiment: each.looked for each in updates if each.looked}, utc_now()
+    failed = {each.experiment: each.problem for each in updates if each.problem}
     with open_store(folder) as con:
-        entries, standing = experiments.entries(con), runs.standing_alerts(con)
-        for name in dict.fromkeys([*by_name, *intake.turning_stale]):
-            entry, update = entries[name], by_name.get(name)
-            if update and update.problem:
-                experiments.amend(con, entry, problem=update.problem)
-            else:
-                _record(con, folder, intake, entry, standing.get(name, []), updated=bool(update))
+        entries = experiments.entries(con)
+        with transaction(con):
+            looks.save(con, intake.run, list(looked.values()))
+            for name, problem in failed.items():
+                experiments.amend(con, entries[name], problem=problem)
+            for name, each in looked.items():
+                entries[name] |= {"stamp": each.stamp, "updated_run": intake.run, "problem": None}
+            names = [name for name in [*looked, *intake.turning_stale] if name not in failed]
+            found = read_open_looks(con, list(dict.fromkeys(names)))
+            _note_progress(con, intake.run, entries, found, now)
+            _raise_alerts(con, intake, entries, found, now)
         return runs.alerts_of_run(con, intake.run)
 
 
-def _record(
-    con: Connection,
-    folder: Path,
-    intake: Intake,
-    entry: Row,
-    standing: list[Standing],
-    *,
-    updated: bool,
+def _note_progress(
+    con: Connection, run: int, entries: dict[str, Row], found: Mapping[str, Reached], now: datetime
 ) -> None:
-    """One transaction, so that a look is never marked as seen without its alerts."""
-    name, now = entry["experiment"], utc_now()
-    with runs.reading_experiment(con, folder, name) as summary, transaction(con):
-        look = runs.open_look(con, Definition.from_text(name, summary["definition"]))
-        news = runs.progress(con)
-        added = news["rows_seen"] - entry["rows_seen"]
-        # A file that is replaced by one of as many rows shows only in what they add up to.
-        if added > 0 or (added == 0 and runs.has_other_counts(con, look, summary["fingerprint"])):
-            news["last_rows_at"] = now
-        if updated:
-            news |= {"stamp": summary["stamp"], "updated_run": intake.run, "problem": None}
-        experiments.amend(con, entry, **news)
-        if entry["what_if_of"]:
-            return
-        if news["open_look"] != entry["open_look"]:
-            runs.add_history(con, intake.run, look)
-        latest = Definition.from_text(name, entry["definition"])
-        silence = stale_for(entry | news, latest, standing, now)
-        drafts, ended = review(look, standing, silence)
-        runs.end_alerts(con, ended)
-        for draft in drafts:
-            runs.raise_alert(con, intake.run, look, draft, intake.audiences, now)
+    added = {name: each.rows_seen - entries[name]["rows_seen"] for name, each in found.items()}
+    # A file that is replaced by one of as many rows shows only in what they add up to.
+    revised = runs.with_other_counts(con, [name for name, rows in added.items() if not rows])
+    moved = [name for name, each in found.items() if each.digest != entries[name]["open_look"]]
+    runs.add_history(con, run, [name for name in moved if not entries[name]["what_if_of"]])
+    for name, each in found.items():
+        entries[name] |= {"rows_seen": each.rows_seen, "open_look": each.digest}
+        if added[name] > 0 or name in revised:
+            entries[name]["last_rows_at"] = now
+    experiments.save_progress(con, [entries[name] for name in found])
+
+
+def _raise_alerts(
+    con: Connection,
+    intake: Intake,
+    entries: Mapping[str, Row],
+    found: Mapping[str, Reached],
+    now: datetime,
+) -> None:
+    standing = runs.standing_alerts(con)
+    for name, (look, *_) in found.items():
+        if not (entry := entries[name])["what_if_of"]:
+            own, latest = standing.get(name, []), Definition.from_text(name, entry["definition"])
+            drafts, ended = review(look, own, stale_for(entry, latest, own, now))
+            runs.end_alerts(con, ended)
+            for draft in drafts:
+                runs.raise_alert(con, intake.run, look, draft, intake.audiences, now)

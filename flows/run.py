@@ -14,6 +14,7 @@ from liftwatch.flows.steps import Progress, RunStep, directly
 from liftwatch.flows.update import Update, update_all
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.settings.project_file import ProjectFileError
+from liftwatch.storage.store import keeping_open
 
 log = logging.getLogger("liftwatch")
 
@@ -24,7 +25,7 @@ def run_pipeline(
     def deliver() -> list[str] | None:
         return step("deliver", partial(deliver_alerts, folder), lambda failures: failures)
 
-    with project_lock(folder):
+    with project_lock(folder), keeping_open():
         ingest = partial(take_in, folder, request, lambda done, total: progress(done, 2 * total))
         try:
             intake = step("ingest", ingest, lambda intake: intake.problems)

@@ -11,18 +11,17 @@ from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.totals import Floats
 from liftwatch.flows.look import bring_up_to_date
-from liftwatch.storage import layout
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.results.query import open_results
 from liftwatch.storage.results.totals import published_definition, published_looks
 from liftwatch.storage.state import experiments
-from liftwatch.storage.state.looks import open_experiment
 from liftwatch.storage.state.verification import (
     Tables,
-    attached_tables,
     disagreements,
     published_tables,
+    stored_tables,
 )
+from liftwatch.storage.store import open_store
 
 
 @dataclass(frozen=True)
@@ -67,13 +66,13 @@ def verify(
 
 
 def _against_rebuild(folder: Path, name: str, published: Tables) -> list[str] | None:
-    with open_experiment(folder, layout.experiment_file(folder, name)) as con:
-        private, target = attached_tables(con), experiments.target_as_stored(con, name)
-    if target is None:
-        return None
-    with open_experiment(folder, layout.scratch_folder(folder) / "rebuilt.duckdb") as con:
-        bring_up_to_date(con, target, rebuild=True)
-        rebuilt = attached_tables(con)
+    with open_store(folder) as con:
+        if not (target := experiments.target_as_stored(con, name)):
+            return None
+        [looked] = bring_up_to_date(con, folder, [target], rebuild=True)
+        if isinstance(looked, Exception):
+            raise looked
+        private, rebuilt = stored_tables(con, name), stored_tables(con, name, looked)
     found = [line for stored in (published, private) for line in disagreements(stored, rebuilt)]
     return list(dict.fromkeys(found))
 

@@ -1,6 +1,7 @@
 """Opens DuckDB files with safe settings, and brings their format up to date."""
 
 import errno
+import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,8 +19,7 @@ Connection = duckdb.DuckDBPyConnection
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 Row = dict[str, Any]
 
-SMALL_BLOCKS = "block_size 16384"
-"""For files of many small tables, where the default blocks would be mostly padding."""
+MIGRATIONS = Path(__file__).parent / "migrations"
 
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -65,11 +65,40 @@ def rows(con: Connection, query: str, parameters: Parameters = None) -> list[Row
 
 
 def insert(con: Connection, table: str, records: Sequence[Mapping[str, object]]) -> None:
-    """A few rows, all with the same columns, in one statement."""
+    """All have the same columns. As one JSON text, since binding many parameters is slow."""
     if records:
-        slots = ", ".join([f"({', '.join('?' * len(records[0]))})"] * len(records))
-        values = [value for record in records for value in record.values()]
-        run(con, f"insert into {table} ({', '.join(records[0])}) values {slots}", values)
+        run(
+            con,
+            f"insert into {table} by name from {_listed(con, table, records)}",
+            [_json(records)],
+        )
+
+
+def update(con: Connection, table: str, key: str, records: Sequence[Mapping[str, object]]) -> None:
+    """Likewise for the rows that have their `key`."""
+    if records:
+        columns = ", ".join(f"{name} = new.{name}" for name in records[0] if name != key)
+        new = f"{_listed(con, table, records)} as new where old.{key} = new.{key}"
+        run(con, f"update {table} as old set {columns} from {new}", [_json(records)])
+
+
+def _listed(con: Connection, table: str, records: Sequence[Mapping[str, object]]) -> str:
+    stored = con.sql(f"from {table}")
+    types = dict(zip(stored.columns, map(str, stored.types), strict=True))
+    shape = literal(json.dumps([{name: types[name] for name in records[0]}]))
+    return f"(select listed.* from (select unnest(from_json_strict(?, {shape})) as listed))"
+
+
+def _json(records: Sequence[Mapping[str, object]]) -> str:
+    return json.dumps(records, default=str)
+
+
+@contextmanager
+def lent(con: Connection, columns: Any) -> Iterator[str]:
+    """A name under which SQL can read arrays by name, or an Arrow table. NaN is null in arrays."""
+    con.register(name := f"lent_{uuid.uuid4().hex}", columns)
+    yield name
+    con.unregister(name)
 
 
 @contextmanager
@@ -100,29 +129,35 @@ def connect(folder: Path) -> Iterator[Connection]:
         with memory_database(str(layout.scratch_folder(folder) / uuid.uuid4().hex)) as con:
             yield con
     except (duckdb.Error, OSError) as error:
-        for full in map(os.strerror, _FULL):
-            if full in str(error):
-                raise LiftwatchError(
-                    f"cannot write to {folder.resolve()}: {full}. Nothing is lost: make room, "
-                    "and the next run carries on."
-                ) from error
-        if isinstance(error, OSError):
+        if (reworded := in_plain_words(error, folder)) is error:
             raise
-        if isinstance(error, duckdb.SerializationException) or any(
-            sign in str(error) for sign in _DAMAGE
-        ):
-            raise LiftwatchError(
-                f"a file in {layout.private_folder(folder.resolve())} is damaged. Restore that "
-                "folder from a backup. Without one: `liftwatch rerun EXPERIMENT` mends a file in "
-                "experiments/; for store.duckdb, move the folder and results.duckdb away to start "
-                f"afresh from the source files. The cause: {str(error).splitlines()[0]}"
-            ) from error
-        passing = isinstance(error, duckdb.IOException) and any(
-            sign in str(error) for sign in ("Could not set lock", *map(os.strerror, _PASSING))
+        raise reworded from error
+
+
+def in_plain_words(error: Exception, folder: Path) -> Exception:
+    """An error of DuckDB or of the disk, with its remedy. Any other stays as it is."""
+    if not isinstance(error, duckdb.Error | OSError):
+        return error
+    for full in map(os.strerror, _FULL):
+        if full in str(error):
+            return LiftwatchError(
+                f"cannot write to {folder.resolve()}: {full}. Nothing is lost: make room, "
+                "and the next run carries on."
+            )
+    if isinstance(error, OSError):
+        return error
+    if isinstance(error, duckdb.SerializationException) or any(s in str(error) for s in _DAMAGE):
+        return LiftwatchError(
+            f"a file in {layout.private_folder(folder.resolve())} is damaged. Restore that folder "
+            "from a backup. Without one, move it and results.duckdb away to start afresh from the "
+            f"source files. The cause: {str(error).splitlines()[0]}"
         )
-        raise (PassingError if passing else LiftwatchError)(
-            f"the store in {folder.resolve()} could not be used: {error}"
-        ) from error
+    passing = isinstance(error, duckdb.IOException) and any(
+        sign in str(error) for sign in ("Could not set lock", *map(os.strerror, _PASSING))
+    )
+    return (PassingError if passing else LiftwatchError)(
+        f"the store in {folder.resolve()} could not be used: {error}"
+    )
 
 
 def is_passing(error: object) -> bool:
@@ -155,60 +190,22 @@ def _make_private(folder: Path) -> None:
             each.mkdir(0o700, exist_ok=True)
 
 
-def attach_current(con: Connection, path: Path, kind: str, options: str = "read_write") -> None:
+def attach_current(con: Connection, path: Path, kind: str) -> None:
     """Attaches a "store" or an "experiment" file under that name, creating or migrating it."""
     if not path.exists():
-        _create(con, path, kind, options)
-    attach(con, path, kind, options)
+        _create(con, path, kind)
+    attach(con, path, kind, "read_write")
     run(con, f"use {kind}")
     _migrate(con, path, kind)
 
 
-def attach_empty(con: Connection, kind: str) -> None:
-    """Attaches the tables of such a file, with no rows and no file."""
-    current = scalar(con, "select current_database()")
-    run(con, f"attach ':memory:' as {kind}; use {kind}")
-    _migrate(con, Path(), kind)
-    run(con, f"use {current}")
-
-
-def attach_for_reading(con: Connection, path: Path, kind: str) -> None:
-    """Attaches a file read-only, once any migration that it needs has been run."""
-    attach(con, path, kind)
-    if _format_version(con, kind) != len(_migrations(kind)):
-        run(con, f"detach {kind}")
-        with memory_database(spill_to="") as writer:
-            attach_current(writer, path, kind)
-        attach(con, path, kind)
-
-
-@contextmanager
-def open_store(folder: Path) -> Iterator[Connection]:
-    """The store, for writing. The caller holds the project's lock."""
-    layout.scratch_folder(folder).mkdir(parents=True, exist_ok=True)
-    with connect(folder) as con:
-        attach_current(con, layout.store_file(folder), "store")
-        yield con
-
-
-def rewrite_store(con: Connection, folder: Path) -> None:
-    """DuckDB leaves deleted bytes in its file and never shrinks it, so this makes a fresh copy."""
-    path, draft = layout.store_file(folder), layout.scratch_folder(folder) / "store.duckdb"
-    remove_database(draft)
-    attach(con, draft, "draft", "read_write")
-    run(con, "copy from database store to draft; checkpoint draft; checkpoint store")
-    run(con, "use memory; detach draft; detach store")
-    draft.replace(path)
-    attach_current(con, path, "store")
-
-
-def _create(con: Connection, path: Path, kind: str, options: str) -> None:
+def _create(con: Connection, path: Path, kind: str) -> None:
     """Under another name first: a file cut off within its header would never open again."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".new")
     for leftover in (draft, path):
         remove_database(leftover)
-    attach(con, draft, kind, options)
+    attach(con, draft, kind, "read_write")
     run(con, f"detach {kind}")
     draft.replace(path)
 
@@ -233,7 +230,7 @@ def format_text(kind: str) -> str:
 
 
 def _migrations(kind: str) -> list[Path]:
-    return sorted((Path(__file__).parent / "migrations" / kind).glob("*.sql"))
+    return sorted((MIGRATIONS / kind).glob("*.sql"))
 
 
 def _format_version(con: Connection, kind: str) -> int:

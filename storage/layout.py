@@ -1,7 +1,5 @@
 """Where a project keeps its files."""
 
-import hashlib
-import re
 from pathlib import Path
 
 
@@ -18,17 +16,10 @@ def private_folder(folder: Path) -> Path:
 
 
 def store_file(folder: Path) -> Path:
-    """Events, and the record of files, runs and alerts."""
+    """Events and looks, and the record of files, runs and alerts."""
     return private_folder(folder) / "store.duckdb"
 
 
 def scratch_folder(folder: Path) -> Path:
     """For temporary files. Emptied by whoever takes the project's lock."""
     return private_folder(folder) / "scratch"
-
-
-def experiment_file(folder: Path, experiment: str) -> Path:
-    """One experiment's looks. The digest keeps apart names that a file system would not."""
-    slug = re.sub(r"[^a-z0-9]+", "-", experiment.lower())[:40]
-    digest = hashlib.sha256(experiment.encode()).hexdigest()[:12]
-    return private_folder(folder) / "experiments" / f"{slug}-{digest}.duckdb"

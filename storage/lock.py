@@ -10,8 +10,9 @@ from filelock import FileLock, Timeout
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.storage import layout
-from liftwatch.storage.database import Connection, open_store, run
+from liftwatch.storage.database import Connection
 from liftwatch.storage.settings.project_file import read_document
+from liftwatch.storage.store import open_store
 
 log = logging.getLogger("liftwatch")
 
@@ -43,14 +44,6 @@ def locked_store(folder: Path) -> Iterator[Connection]:
     """The store for writing, for work outside a run."""
     with project_lock(folder), open_store(folder) as con:
         yield con
-
-
-def notice_restore(con: Connection, folder: Path, run_id: int) -> None:
-    """If the store has been put back to before a run, the experiments' files may be ahead of it."""
-    last = layout.private_folder(folder) / "last-run"
-    if last.exists() and int(last.read_text() or 0) >= run_id:
-        run(con, "update experiments set stamp = null where concluded_at is null")
-    last.write_text(str(run_id))
 
 
 def _check_store(folder: Path) -> None:

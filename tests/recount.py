@@ -11,7 +11,7 @@ from hashlib import md5
 
 import numpy as np
 
-from liftwatch.analysis import strays
+from liftwatch.analysis.decision import strays
 
 Arm = namedtuple("Arm", "n total mean m2 cap")
 DAY = timedelta(days=1)

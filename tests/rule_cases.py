@@ -3,11 +3,12 @@
 from datetime import UTC, datetime
 
 import numpy as np
+import polars as pl
 
+from liftwatch.analysis import trajectory
 from liftwatch.analysis.decision.open_look import OpenLook
 from liftwatch.analysis.design import Design, Model, Rule
 from liftwatch.analysis.totals import Enrolment, Totals
-from liftwatch.analysis.trajectory import analyse
 
 DAY = 86_400
 
@@ -42,6 +43,18 @@ def experiment(primary, *, guardrail=None, days=None, several=0, shares=None, mo
     )
     elapsed = None if days is None else np.broadcast_to(days, looks) * float(DAY)
     return design, Enrolment(totals["bought"].n, np.full(looks, float(several)), elapsed), totals
+
+
+def analyse(*arguments, **named):
+    """With its tables as frames, in which NaN is null as it is in the store."""
+
+    def column(values):
+        if values.dtype == object:
+            return pl.Series(values.tolist(), dtype=pl.String)
+        return pl.Series(values, nan_to_null=True)
+
+    tables = vars(trajectory.analyse(*arguments, **named)).values()
+    return trajectory.Tables(*(pl.DataFrame({k: column(v) for k, v in t.items()}) for t in tables))
 
 
 def open_look(primary, *, past_mismatch=None, **settings):

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftwatch.analysis.decision.verdicts import DECISIONS, Flags, judge, shrunk_posteriors
+from liftwatch.analysis.decision.verdicts import DECISIONS, Flags, judge, posteriors
 from liftwatch.analysis.design import MAX_UNITS, Design, Model
-from liftwatch.analysis.estimates.posterior import Posterior
+from liftwatch.analysis.estimates.posterior import Posterior, estimate_shrunk
+from liftwatch.analysis.together import Work
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 
 GROWTH = np.geomspace(0.03, 3000, 24)
@@ -34,7 +35,7 @@ def time_to_verdict(
     totals: Mapping[str, Totals],
     units_a_day: float | None,
     days_to_end: float | None,
-) -> Wait:
+) -> Work[Wait]:
     """From one undecided look. It aims at the median wait, which may run past the time left."""
     if not totals[design.primary].converters.any():
         return Wait()
@@ -43,7 +44,7 @@ def time_to_verdict(
     pace = so_far / age if units_a_day is None and age > 0 else units_a_day
     units = GROWTH * so_far
     if enrolment.elapsed is None or pace is None:
-        decided = _decided(design, totals, units, None)
+        decided = yield from _decided(design, totals, units, None)
         return Wait(_roughly(units[decided].min())) if decided.any() else Wait()
 
     days_left = design.rule.time_limit / _DAY - age + _MOMENT
@@ -56,7 +57,7 @@ def time_to_verdict(
         units = np.append(units, pace * (too_soon + _MOMENT))
     days = np.append(units / pace if pace > 0 else np.full(len(units), np.inf), days_left)
     units = np.append(units, min(last_units, MAX_UNITS))
-    decided = _decided(design, totals, units, age + days)
+    decided = yield from _decided(design, totals, units, age + days)
     if not decided.any():
         return Wait(in_time=False)
     wait, needed = min(zip(days[decided].tolist(), units[decided].tolist(), strict=True))
@@ -67,17 +68,17 @@ def time_to_verdict(
 
 def _decided(
     design: Design, totals: Mapping[str, Totals], units: Floats, ages: Floats | None
-) -> Flags:
+) -> Work[Flags]:
     """Whether each future, with `units` more and at an age in days, has a likely decision."""
-    posteriors = shrunk_posteriors(design, totals)
-    endings = _likely_differences(design, totals[design.primary], posteriors[design.primary])
-    diffs = {metric: posterior.diff for metric, posterior in posteriors.items()}
+    shrunk = yield from posteriors(estimate_shrunk, design, totals, design.deciding)
+    endings = _likely_differences(design, totals[design.primary], shrunk[design.primary])
+    diffs = {metric: posterior.diff for metric, posterior in shrunk.items()}
     diffs[design.primary] = endings.repeat(len(units), axis=0)
     added = np.outer(np.tile(units, len(endings)), design.shares)
     grown = {name: _grown(totals[name], design.models[name], diffs[name], added) for name in diffs}
     elapsed = None if ages is None else np.tile(ages, len(endings)) * _DAY.total_seconds()
     # Only the future units, which follow the plan, are put to the sample-ratio test.
-    verdicts = judge(design, Enrolment(added, np.zeros(len(added)), elapsed), grown)
+    verdicts = yield from judge.work(design, Enrolment(added, np.zeros(len(added)), elapsed), grown)
     return np.asarray(np.isin(verdicts.verdict, DECISIONS).reshape(len(endings), -1).any(axis=0))
 
 

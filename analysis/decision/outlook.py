@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.forecast import Wait, time_to_verdict
@@ -13,6 +12,8 @@ from liftwatch.analysis.decision.verdicts import DECISIONS, Verdict, judge, read
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates.posterior import estimate_shrunk, log_evidence
+from liftwatch.analysis.estimates.stacking import ask
+from liftwatch.analysis.together import Shared, Work
 from liftwatch.analysis.totals import Enrolment, Totals
 
 PRIOR_FACTOR = 3
@@ -20,6 +21,7 @@ RIVAL_SCALES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 CONFLICT_ODDS = 100
 
 
+@Shared
 def outlook(
     design: Design,
     enrolment: Enrolment,
@@ -27,12 +29,16 @@ def outlook(
     *,
     units_a_day: float | None = None,
     days_to_end: float | None = None,
-) -> Outlook:
+) -> Work[Outlook]:
     """The inputs hold one look. Without `units_a_day`, enrolment keeps its pace so far."""
-    now, wider, narrower = (
-        judge(_with_priors_scaled(design, factor), enrolment, totals)
-        for factor in (1, PRIOR_FACTOR, 1 / PRIOR_FACTOR)
+    now = yield from judge.work(design, enrolment, totals)
+    wider = yield from judge.work(_with_priors_scaled(design, PRIOR_FACTOR), enrolment, totals)
+    narrower = yield from judge.work(
+        _with_priors_scaled(design, 1 / PRIOR_FACTOR), enrolment, totals
     )
+    ready, conflict = readiness(design, enrolment, totals), None
+    if not (ready.invalid | ready.collecting)[0]:
+        conflict = yield from _prior_conflict(design, totals[design.primary])
     verdict = Verdict(now.verdict[0])
     if verdict in DECISIONS:
         wait = Wait(0, 0.0, None if enrolment.elapsed is None else True)
@@ -41,8 +47,7 @@ def outlook(
     elif verdict == Verdict.INVALID:
         wait = Wait()
     else:
-        wait = time_to_verdict(design, enrolment, totals, units_a_day, days_to_end)
-    ready = readiness(design, enrolment, totals)
+        wait = yield from time_to_verdict(design, enrolment, totals, units_a_day, days_to_end)
     return Outlook(
         units_to_verdict=wait.units,
         days_to_verdict=wait.days,
@@ -54,9 +59,7 @@ def outlook(
             other.verdict[0] == verdict and (verdict != Verdict.SHIP or other.arm[0] == now.arm[0])
             for other in (wider, narrower)
         ),
-        prior_conflict=None
-        if (ready.invalid | ready.collecting)[0]
-        else _prior_conflict(design, totals[design.primary]),
+        prior_conflict=conflict,
     )
 
 
@@ -80,15 +83,16 @@ def _with_priors_scaled(design: Design, factor: float) -> Design:
     )
 
 
-def _prior_conflict(design: Design, primary: Totals) -> str | None:
+def _prior_conflict(design: Design, primary: Totals) -> Work[str | None]:
     """Compares the prior with an even mixture of `RIVAL_SCALES`.
 
     Where the prior is right, the odds ever pass `CONFLICT_ODDS` in at most 1% of experiments.
     """
     model = design.models[design.primary]
-    [evidence] = log_evidence(primary, model.kind, (*RIVAL_SCALES, *model.prior.sd))
+    [[evidence]] = yield [ask(log_evidence, primary, model.kind, (*RIVAL_SCALES, *model.prior.sd))]
     rival, own = np.split(evidence, [len(RIVAL_SCALES)])
-    log_odds = logsumexp(rival, b=1 / len(rival)) - logsumexp(own, b=model.prior.weights)
+    weighed = rival - np.log(len(rival)), own + np.log(np.maximum(model.prior.weights, 1e-300))
+    log_odds = np.subtract(*map(np.logaddexp.reduce, weighed))
     if not log_odds > np.log(CONFLICT_ODDS):
         return None
     if RIVAL_SCALES[rival.argmax()] > np.dot(model.prior.sd, model.prior.weights):

@@ -1,6 +1,6 @@
 """The rule: one verdict for each look. Runs and simulations both decide here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -12,6 +12,8 @@ from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates.bayes_factor import bayes_factor, needed_factor
 from liftwatch.analysis.estimates.posterior import Posterior, estimate_conjugate, estimate_shrunk
 from liftwatch.analysis.estimates.sample_ratio import sample_ratio_p
+from liftwatch.analysis.estimates.stacking import ask
+from liftwatch.analysis.together import Shared, Work
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 
 Flags = NDArray[np.bool_]
@@ -114,34 +116,39 @@ class Verdicts:
     arm: Indices
 
 
-def judge(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Verdicts:
+@Shared
+def judge(design: Design, enrolment: Enrolment, totals: Mapping[str, Totals]) -> Work[Verdicts]:
     """The whole rule, from totals. Only those of `design.deciding` are read."""
-    return decide(design, readiness(design, enrolment, totals), weigh(design, totals))
+    evidence = yield from weigh.work(design, totals)
+    return decide(design, readiness(design, enrolment, totals), evidence)
 
 
-def shrunk_posteriors(design: Design, totals: Mapping[str, Totals]) -> dict[str, Posterior]:
-    """No more than `weigh` needs."""
-    return {
-        metric: estimate_shrunk(totals[metric], design.models[metric], intervals=False)
-        for metric in design.deciding
-    }
+def posteriors(
+    estimate: Callable[..., Posterior],
+    design: Design,
+    totals: Mapping[str, Totals],
+    metrics: Collection[str],
+) -> Work[Mapping[str, Posterior]]:
+    """Without intervals, which the rule does not need."""
+    asks = [ask(estimate, totals[name], design.models[name], intervals=False) for name in metrics]
+    return dict(zip(metrics, (yield asks), strict=True))
 
 
+@Shared
 def weigh(
     design: Design,
     totals: Mapping[str, Totals],
     shrunk: Mapping[str, Posterior] | None = None,
     conjugate: Mapping[str, Posterior] | None = None,
-) -> Evidence:
+) -> Work[Evidence]:
     """A caller that has the posteriors already passes them in.
 
     A guardrail's risk is the larger of two: on thin data the shrunk one is only the prior's.
     """
-    shrunk = shrunk or shrunk_posteriors(design, totals)
-    conjugate = conjugate or {
-        name: estimate_conjugate(totals[name], design.models[name], intervals=False)
-        for name in design.guardrails
-    }
+    if shrunk is None:
+        shrunk = yield from posteriors(estimate_shrunk, design, totals, design.deciding)
+    if conjugate is None:
+        conjugate = yield from posteriors(estimate_conjugate, design, totals, design.guardrails)
     risks = {
         name: np.where(
             totals[name].absolute.any(axis=1, keepdims=True),
@@ -153,7 +160,7 @@ def weigh(
     counted, primary = totals[design.primary], shrunk[design.primary]
     factor = np.zeros_like(primary.prob)
     ahead = (primary.prob >= design.rule.min_chance).any(axis=1)
-    factor[ahead] = bayes_factor(counted[ahead], design.models[design.primary])
+    [factor[ahead]] = yield [ask(bayes_factor, counted[ahead], design.models[design.primary])]
     return Evidence(counted, primary, factor, risks)
 
 

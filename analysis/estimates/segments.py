@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, softmax
+from scipy.special import ndtr
 
 from liftwatch.analysis.design import Model
+from liftwatch.analysis.engine.quadrature import normalised
 from liftwatch.analysis.estimates.bayes_factor import contrast
 from liftwatch.analysis.estimates.naive import direction
 from liftwatch.analysis.priors.prior import Prior
@@ -15,6 +16,7 @@ DEVIATIONS = Prior(sd=(0.003, 0.03, 0.15, 0.7), weights=(0.855, 0.07, 0.035, 0.0
 """Heavy-tailed, so that noise is pooled away and one broken browser is not."""
 IF_MOST_DIFFER, MOST_DIFFER = (0.02, 0.13, 0.8, 0.05), 0.02
 """The weights of those scales in the few experiments whose segments nearly all differ."""
+_REGIMES = np.array([DEVIATIONS.weights, IF_MOST_DIFFER])
 MARGIN = 0.02
 """A segment is harmed if it is worse by this much, than the control and than the common effect."""
 
@@ -74,13 +76,17 @@ def _pooled(effect: Floats, variance: Floats, model: Model) -> Floats:
     common, log_prior = _grid(effect, variance, model.prior)
     spread, apart = np.array(DEVIATIONS.sd)[:, None] ** 2, effect - common[:, None, None]
     # Shaped (grid, scales of deviation, segments).
-    fit = -(apart**2 / (spread + variance) + np.log(spread + variance)) / 2
-    fit = np.vstack([fit + np.log(each)[:, None] for each in (DEVIATIONS.weights, IF_MOST_DIFFER)])
-    log_prior = np.add.outer(np.log([1 - MOST_DIFFER, MOST_DIFFER]), log_prior).ravel()
-    common, apart = np.tile(common, 2), np.tile(apart, (2, 1, 1))
-    of_common = softmax(log_prior + logsumexp(fit, axis=1).sum(1))
-    kept = of_common > 1e-4
-    weights = softmax(fit[kept], axis=1) * (of_common[kept] / of_common[kept].sum())[:, None, None]
+    log_fit = -(apart**2 / (spread + variance) + np.log(spread + variance)) / 2
+    top = log_fit.max(1, keepdims=True)
+    # Shaped (regimes, grid, scales, segments).
+    fit = np.exp(np.maximum(log_fit - top, -100)) * _REGIMES[:, None, :, None]
+    of_scales = fit.sum(2, keepdims=True)
+    log_prior = np.add.outer(np.log([1 - MOST_DIFFER, MOST_DIFFER]), log_prior)
+    of_common, _ = normalised(log_prior + (np.log(of_scales) + top).sum((2, 3)), axis=(0, 1))
+    of_common *= of_common > 1e-4
+    kept = of_common.any(0)
+    weights = (fit[:, kept] / of_scales[:, kept] * of_common[:, kept, None, None]).sum(0)
+    weights /= of_common.sum()
     deviation = apart[kept] * spread / (spread + variance)
     mean, sd = common[kept, None, None] + deviation, (1 / spread + 1 / variance) ** -0.5
 

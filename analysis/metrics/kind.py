@@ -4,6 +4,7 @@ The defaults suit any amount per unit. Every command reads the project file, so 
 numpy only within the methods that need it.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -47,6 +48,11 @@ class Value(NamedTuple):
     cap: float | Percentile | None = None
     up_to_quantile: float | None = None
     """If set, only outcomes up to about this quantile count, and their histogram is kept."""
+
+    @property
+    def fixed_cap(self) -> float:
+        """The most that it can be, whatever the data; else NaN."""
+        return 1.0 if self.is_flag else self.cap if isinstance(self.cap, float) else math.nan
 
 
 class Reads(NamedTuple):

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.validity import SEVERAL_ARMS_SHARE
@@ -26,11 +26,14 @@ from liftwatch.analysis.estimates.bayes_factor import needed_factor
 from liftwatch.analysis.estimates.posterior import Posterior
 from liftwatch.analysis.totals import Enrolment, Floats
 from liftwatch.analysis.wording.columns import (
+    Phrases,
     chances,
     counts,
     differences,
+    either,
     join,
     lifts,
+    names,
     odds,
     percents,
     risks,
@@ -45,13 +48,13 @@ def reasons(
     ready: Readiness,
     evidence: Evidence,
     verdicts: Verdicts,
-) -> pl.Series:
-    reason = pl.repeat(None, len(verdicts.verdict), dtype=pl.String, eager=True)
+) -> NDArray[np.object_]:
+    reason = np.empty(len(verdicts.verdict), object)
     checks = check(design, ready, evidence)
     for verdict in np.unique(verdicts.verdict):
         rows = np.flatnonzero(verdicts.verdict == verdict)
         looks = _Looks(design, enrolment, ready[rows], evidence, checks, verdicts, rows)
-        reason.scatter(rows, pl.select(_SENTENCES[verdict](looks)).to_series())
+        reason[rows] = _SENTENCES[verdict](looks).text
     return reason
 
 
@@ -90,14 +93,14 @@ class _Looks:
         """Low in risk and likely better on the primary metric."""
         return (self.checks.low_risk & self.checks.likely_better)[self.rows]
 
-    def arm(self, index: Indices) -> pl.Expr:
-        return pl.lit(pl.Series(self.design.arms).gather(index))
+    def arm(self, index: Indices) -> Phrases:
+        return names(self.design.arms, index)
 
-    def treatment(self, column: Indices) -> pl.Expr:
+    def treatment(self, column: Indices) -> Phrases:
         return self.arm(column + 1)
 
 
-def _invalid(looks: _Looks) -> pl.Expr:
+def _invalid(looks: _Looks) -> Phrases:
     ready = looks.ready
     units, shares = ready.tested_units, ready.planned_shares
     seen = units / np.maximum(units.sum(axis=1, keepdims=True), 1)
@@ -120,14 +123,14 @@ def _invalid(looks: _Looks) -> pl.Expr:
     return join(" ", when(ready.mismatch, mismatch), when(ready.in_several_arms, several))
 
 
-def _collecting(looks: _Looks) -> pl.Expr:
+def _collecting(looks: _Looks) -> Phrases:
     enrolled = looks.enrolment.units[looks.rows].sum(axis=1) > 0
     return when(
         enrolled, say("Too early to say: {}.", _too_few(looks)), "No unit has enrolled yet."
     )
 
 
-def _too_few(looks: _Looks) -> pl.Expr:
+def _too_few(looks: _Looks) -> Phrases:
     rule, metric = looks.design.rule, looks.design.primary
     totals = looks.evidence.totals[looks.rows]
     converters = totals.converters.sum(axis=1)
@@ -153,7 +156,7 @@ def _too_few(looks: _Looks) -> pl.Expr:
     )
 
 
-def _keep_control(looks: _Looks) -> pl.Expr:
+def _keep_control(looks: _Looks) -> Phrases:
     prob = looks.primary.prob[looks.rows]
     alone = len(looks.design.arms) == 2
     return say(
@@ -167,7 +170,7 @@ def _keep_control(looks: _Looks) -> pl.Expr:
     )
 
 
-def _ship(looks: _Looks) -> pl.Expr:
+def _ship(looks: _Looks) -> Phrases:
     winner = looks.verdicts.arm[looks.rows] - 1
     sentence = say(
         "Ship {}: it has a chance of {} to beat {} on {}, and the expected loss of shipping it "
@@ -181,7 +184,7 @@ def _ship(looks: _Looks) -> pl.Expr:
     return sentence if len(looks.design.arms) == 2 else join(" ", sentence, _rival(looks, winner))
 
 
-def _rival(looks: _Looks, winner: Indices) -> pl.Expr:
+def _rival(looks: _Looks, winner: Indices) -> Phrases:
     """The runner-up, while it may yet be the best arm."""
     rival = least(looks.regret, among=np.arange(looks.regret.shape[1]) != winner[:, None])
     prob_best = looks.primary.prob_best[looks.rows, rival + 1]
@@ -201,10 +204,10 @@ def _rival(looks: _Looks, winner: Indices) -> pl.Expr:
     # A lenient `min_chance` makes shipping easier; it does not make two arms differ.
     ruled_out = 1 - max(looks.design.rule.min_chance, 0.95)
     in_the_race = prob_best > ruled_out * (prob_best + own_prob_best)
-    return when(in_the_race, pl.coalesce(blocked, close))
+    return when(in_the_race, either(blocked, close))
 
 
-def _tie(looks: _Looks) -> pl.Expr:
+def _tie(looks: _Looks) -> Phrases:
     best = looks.best
     sentence = say(
         "{} and {} are as good as equal on {}: the expected loss of choosing either is at most {}.",
@@ -222,7 +225,7 @@ def _tie(looks: _Looks) -> pl.Expr:
     return join(" ", sentence, caveat)
 
 
-def _continue(looks: _Looks) -> pl.Expr:
+def _continue(looks: _Looks) -> Phrases:
     convincing = looks.convincing.any(axis=1)
     level = say(
         "The arms look as good as equal on {}, but {}.", looks.design.primary, _too_soon(looks)
@@ -235,7 +238,7 @@ def _continue(looks: _Looks) -> pl.Expr:
     )
 
 
-def _missing_to_ship(looks: _Looks) -> pl.Expr:
+def _missing_to_ship(looks: _Looks) -> Phrases:
     """Speaks of the treatment that is nearest to shipping."""
     rule, checks = looks.design.rule, looks.checks
     progress = (
@@ -264,7 +267,7 @@ def _missing_to_ship(looks: _Looks) -> pl.Expr:
     return say("{} {}: {}.", looks.treatment(leader), state, missing)
 
 
-def _missing_to_keep(looks: _Looks) -> pl.Expr:
+def _missing_to_keep(looks: _Looks) -> Phrases:
     prob = looks.primary.prob[looks.rows]
     possible = say(
         "{} still has a chance of {} to be better, over the {} that would rule it out",
@@ -281,7 +284,7 @@ def _missing_to_keep(looks: _Looks) -> pl.Expr:
     return say("{} leads on {}, but not clearly: {}.", looks.control, looks.design.primary, missing)
 
 
-def _inconclusive(looks: _Looks) -> pl.Expr:
+def _inconclusive(looks: _Looks) -> Phrases:
     limit = wording.days(looks.design.rule.time_limit / timedelta(days=1))
     why = when(looks.ready.ended, "reached its `end`", f"run its maximum of {limit}")
     choice = looks.verdicts.arm[looks.rows]
@@ -306,7 +309,7 @@ def _inconclusive(looks: _Looks) -> pl.Expr:
         _too_few(looks),
         looks.control,
     )
-    found = join(" ", _range(looks, shown), pl.coalesce(guarded, safer))
+    found = join(" ", _range(looks, shown), either(guarded, safer))
     return say(
         "Time is up: the experiment has {} without a decision. {}",
         why,
@@ -314,7 +317,7 @@ def _inconclusive(looks: _Looks) -> pl.Expr:
     )
 
 
-def _range(looks: _Looks, column: Indices) -> pl.Expr:
+def _range(looks: _Looks, column: Indices) -> Phrases:
     """The 95% interval of the lift or, where a baseline near zero leaves none, the difference."""
     primary, at = looks.primary, (looks.rows, column)
     relative = np.isfinite(primary.low[at] + primary.high[at])
@@ -328,8 +331,8 @@ def _range(looks: _Looks, column: Indices) -> pl.Expr:
     )
 
 
-def _maybe_luck(looks: _Looks, column: Indices) -> pl.Expr:
-    """Null unless the treatment has `min_chance` and lacks the Bayes factor."""
+def _maybe_luck(looks: _Looks, column: Indices) -> Phrases:
+    """Nothing unless the treatment has `min_chance` and lacks the Bayes factor."""
     at = looks.rows, column
     sentence = say(
         "its lead could still be luck (the data favour a gain over no effect by {}, short of {})",
@@ -339,18 +342,18 @@ def _maybe_luck(looks: _Looks, column: Indices) -> pl.Expr:
     return when(looks.checks.likely_better[at] & ~looks.checks.beyond_luck[at], sentence)
 
 
-def _too_risky(looks: _Looks, choice: str, loss: Floats) -> pl.Expr:
+def _too_risky(looks: _Looks, choice: str, loss: Floats) -> Phrases:
     allowed = wording.threshold(looks.design.rule.max_risk)
     return say("the expected loss of {} is {}, over the {} allowed", choice, risks(loss), allowed)
 
 
-def _too_soon(looks: _Looks) -> pl.Expr:
+def _too_soon(looks: _Looks) -> Phrases:
     span = wording.days(looks.design.rule.min_duration / timedelta(days=1))
     return when(looks.ready.too_soon, f"the experiment has not yet run its minimum of {span}")
 
 
-def _failed_guardrails(looks: _Looks, column: Indices) -> pl.Expr:
-    """Null where the treatment passes them all."""
+def _failed_guardrails(looks: _Looks, column: Indices) -> Phrases:
+    """Nothing where the treatment passes them all."""
     at, failed = (looks.rows, column), []
     for index, (metric, allowed) in enumerate(looks.design.guardrails.items()):
         risk = looks.evidence.guardrail_risks[metric][at]
@@ -359,10 +362,10 @@ def _failed_guardrails(looks: _Looks, column: Indices) -> pl.Expr:
         why = when(looks.ready.unmeasured[:, index], "too few units count toward it yet", over)
         not_met = say("the guardrail {} is not met ({})", metric, why)
         failed.append(when(~looks.checks.guardrails[metric][at], not_met))
-    return join("; ", *failed).replace("", None) if failed else pl.lit(None, pl.String)
+    return join("; ", *failed)
 
 
-_SENTENCES: Mapping[int, Callable[[_Looks], pl.Expr]] = {
+_SENTENCES: Mapping[int, Callable[[_Looks], Phrases]] = {
     Verdict.INVALID: _invalid,
     Verdict.COLLECTING: _collecting,
     Verdict.KEEP_CONTROL: _keep_control,

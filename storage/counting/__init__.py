@@ -1,15 +1,17 @@
-"""From stored events to sums per look, arm and stratum, for all of an experiment's metrics at once.
+"""From stored events to sums per look, arm and stratum.
 
-    events.py           rows           → events, with their repeats marked
-    units.py            events         → units
-    outcomes.py         events, units  → outcomes → unit values
-    looks.py            units          → looks
-    sums/levels.py      values, looks  → percentile caps
-    sums/exact.py       values, looks  → sums and cross-products → moments
-    sums/covariates.py  history, looks → their sums, for variance reduction
-    sums/parts.py       values, units  → sums by segment and by day
+    reading/              rows          → events, as arrays that all experiments share
+    by_unit/units.py      events        → units
+    by_unit/links.py      links, units  → the unit that each alias belongs to
+    by_unit/outcomes.py   events, units → outcomes, each with the reason why it counts or not
+    by_unit/steps.py      outcomes      → what each adds to a unit's values, and from when
+    tally.py              all of those  → counts for the clock, the doubts and `health`
+    looks.py              units         → looks
+    sums/                 steps, looks  → sums, cross-products and histograms
 
-Each step takes relations and returns one. `count.py` chains them, and reads from top to bottom.
+DuckDB finds and reads the rows, and numpy does the rest. `count.py` chains the steps, and reads
+from top to bottom.
+
 A *place* is a position in the order of enrolment: microseconds since 1970 or, where exposures have
-no time, the file and line.
+no time, the file and line. A *cell* is stratum × arms + arm, and a stratum is a phase of a ramp.
 """

@@ -1,21 +1,21 @@
 """The experiment's own time, read from its events. A few rows with stray dates do not move it."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Self
 
 import numpy as np
 
-from liftwatch.analysis import strays
-from liftwatch.storage.counting.events import Rows
-from liftwatch.storage.counting.relations import Relation
-from liftwatch.storage.database import Connection, run
+from liftwatch.analysis.decision import strays
+from liftwatch.analysis.decision.tally import Counts, Tally
+from liftwatch.storage.counting.arrays import Integers, is_first
+from liftwatch.storage.counting.reading.rows import Rows, Sources
+from liftwatch.storage.counting.reading.workspace import Workspace
 from liftwatch.storage.settings.definition import Definition
 
 MICROSECOND = timedelta(microseconds=1)
 HOUR = timedelta(hours=1) // MICROSECOND
+DAY = 24 * HOUR
 FAR = 1 << 56
 
 _EPOCH = datetime(1970, 1, 1)
@@ -31,17 +31,9 @@ class Clock:
     reached: Mapping[str, int] = field(default_factory=dict)
     """How far each source with a time column has got."""
 
-    @classmethod
-    def from_text(cls, text: str) -> Self:
-        return cls(**json.loads(text))
-
-    @property
-    def text(self) -> str:
-        return json.dumps(asdict(self))
-
     def closes_until(self, definition: Definition, metric: str) -> int:
         """The place up to which the metric's windows can close: as far as their sources reach."""
-        windows = definition.experiment.windows_of(metric)
+        windows = definition.experiment.windows_of(metric) if definition.waits[metric] else []
         reached = [self.reached.get(source, FAR) for source, _ in windows]
         return min(*reached, FAR if self.now is None else self.now) if reached else FAR
 
@@ -58,21 +50,13 @@ class Clock:
         return min((min(pair) for pair in limits if pair[0] != pair[1]), default=FAR)
 
 
-def read_clock(
-    con: Connection, definition: Definition, tally: Relation, rows: Mapping[str, Rows]
-) -> Clock:
+def read_clock(space: Workspace, definition: Definition, tally: Tally, rows: Sources) -> Clock:
     """From the experiment's whole `tally`, and all the `rows` of each source."""
     by_hour = {
-        (fact, source): (np.array(hours), np.array(counts))
-        for fact, source, hours, counts in run(
-            con,
-            f"""
-            select fact, source, list(hour order by hour), list(n order by hour) from (
-                select fact, source, hour, sum(rows)::bigint as n from {tally}
-                where fact in ('rows', 'enrolled') and hour is not null group by all having n > 0
-            ) group by all
-            """,
-        )
+        (fact, name): _by_hour(tally[fact, None, name])
+        for name, source in definition.sources.items()
+        for fact in ("rows", "enrolled")
+        if source.time and (fact, None, name) in tally
     }
     latest, reached = [], {}
     for name in (name for name, source in definition.sources.items() if source.time):
@@ -80,29 +64,28 @@ def read_clock(
         ends = [strays.last_hour(*each) for key, each in by_hour.items() if key[1] == name]
         reached[name] = -FAR
         if ends:
-            time, reached[name] = _latest_within(con, rows[name], max(ends) * HOUR)
+            time, reached[name] = _latest_within(space, rows[name], max(ends) * HOUR)
             latest.append(time)
     enrolled = by_hour.get(("enrolled", definition.experiment.source))
     first_hour = strays.first_hour(*enrolled) * HOUR if enrolled else None
     return Clock(first_hour, max(latest, default=None), reached)
 
 
-def _latest_within(con: Connection, rows: Rows, hour: int) -> tuple[int, int]:
+def _by_hour(counts: Counts) -> tuple[Integers, Integers]:
+    starts = np.flatnonzero(is_first(counts.hour))
+    return counts.hour[starts], np.add.reduceat(counts.sums[0], starts).astype(np.int64)
+
+
+def _latest_within(space: Workspace, rows: Rows, hour: int) -> tuple[int, int]:
     """The last time in that hour, and the last instant that its rows stand for."""
-    [found] = run(
-        con,
+    [found] = space.answer(
         f"""
         select epoch_us(max(time)), epoch_us(max(coalesce(day_end, time))) from {rows.table}
         where time >= make_timestamp({hour}) and time < make_timestamp({hour + HOUR})
             and {rows.present}
-        """,
+        """
     )
     return found
-
-
-def hour_of(microseconds: str) -> str:
-    """SQL for the hour since 1970."""
-    return f"floor({microseconds} / {HOUR})::integer"
 
 
 def as_time(microseconds: int | None) -> datetime | None:

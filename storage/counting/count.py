@@ -1,173 +1,167 @@
 """Counts an experiment's events into looks, redoing only the looks that new rows can change."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from liftwatch.storage.counting import subsets
-from liftwatch.storage.counting.clock import Clock, read_clock
-from liftwatch.storage.counting.events import Rows, row_text, select_events
-from liftwatch.storage.counting.looks import Base, cut_looks
-from liftwatch.storage.counting.outcomes import Outcomes, attribute, unit_values
+import numpy as np
+
+from liftwatch.analysis.decision.tally import Entries, Tally, taken_away, tally_of, with_added
+from liftwatch.analysis.together import Ask, Work
+from liftwatch.storage.counting.by_unit.steps import Steps, earliest_difference, steps_of
+from liftwatch.storage.counting.carried import Carried, worth_keeping
+from liftwatch.storage.counting.clock import FAR, Clock, read_clock
+from liftwatch.storage.counting.counted import Counted, counted_from
+from liftwatch.storage.counting.looks import Cuts, Looks, cut_looks
 from liftwatch.storage.counting.periods import count_periods
-from liftwatch.storage.counting.relations import Relation, table
-from liftwatch.storage.counting.sums.covariates import history_of, sum_covariates
-from liftwatch.storage.counting.sums.exact import Sums, add_up, moments_of
-from liftwatch.storage.counting.sums.levels import still_hold
-from liftwatch.storage.counting.sums.parts import by_day, by_segment
-from liftwatch.storage.counting.tally import summed, tally_of
-from liftwatch.storage.counting.units import Units, enrol, traits_of
-from liftwatch.storage.database import Connection, rows
+from liftwatch.storage.counting.reading.reader import Job, Reader
+from liftwatch.storage.counting.reading.subsets import mostly_new
+from liftwatch.storage.counting.sums.levels import Stretch, still_holds, takes_levels
+from liftwatch.storage.counting.sums.parts import (
+    Largest,
+    is_worn,
+    largest_counted,
+    pending_values,
+    whole_values,
+)
+from liftwatch.storage.counting.sums.running import Sums, add_up, stretches_of
+from liftwatch.storage.counting.tally import check_labels
 from liftwatch.storage.settings.definition import Definition
 
-Sources = Mapping[str, Rows]
+
+class Count(NamedTuple):
+    counted: Counted
+    carried: Carried | None = None
 
 
-@dataclass(frozen=True)
-class Counted:
-    """The looks from `first_look` on."""
+class _Whole(NamedTuple):
+    """What is known of all the units together, whatever their looks."""
 
-    first_look: int
-    enrolment: Relation
-    moments: Relation
-    tally: Relation
-    """The whole tally if `first_look` is 1, or else what to add to the earlier one."""
-    sums: Sums | None = None
-    covariates: Relation | None = None
-    """What each look adds to their sums."""
-    segments: Relation | None = None
-    days: Relation | None = None
-    """Like `tally`: the whole, or what to add. `parts.py` describes both."""
-    clock: Clock = Clock()  # noqa: RUF009 (it is frozen)
-
-
-@dataclass(frozen=True)
-class Earlier:
-    """What an earlier count left, and the batch that each source had reached then."""
-
-    batches: Mapping[str, int]
-    enrolment: Relation
-    tally: Relation
-    sums: Sums
     clock: Clock
+    tally: Tally
+    parts: Tally
+    largest: Mapping[str, Largest]
 
 
-class _Read(NamedTuple):
-    events: Mapping[str, Relation]
-    units: Units
-    outcomes: Outcomes
-    tally: Relation
+def count(reader: Reader, job: Job, earlier: Carried | None = None) -> Work[Count]:
+    if job.definition.exposures.count:
+        return Count(count_periods(reader.space.con, *job))
+    updated = None
+    if earlier and not mostly_new(reader.space, job.sources, earlier.batches):
+        updated = yield from _update(reader, job, earlier)
+    return updated or (yield from _from_the_start(reader, job))
 
 
-def count(
-    con: Connection, definition: Definition, sources: Sources, earlier: Earlier | None = None
-) -> Counted:
-    if definition.exposures.count:
-        return Counted(1, *count_periods(con, definition, sources))
-    base, before = Base(), None
-    if earlier and not subsets.mostly_new(con, sources, earlier.batches):
-        base, tally, days, clock = _compare(con, definition, sources, earlier)
-    if earlier and base.look:
-        keys = subsets.active_units(con, definition, sources, base, clock)
-        read = _read(con, definition, subsets.fetch(con, definition, sources, keys))
-        before = Sums(
-            f"(from {earlier.sums.exact} where look = {base.look})",
-            f"(from {earlier.sums.largest} anti join {keys} using (key))",
-            f"(from {earlier.sums.levels} where until is null)",
-            earlier.sums.bins,
+def _from_the_start(reader: Reader, job: Job) -> Work[Count]:
+    definition, (strata, arms) = job.definition, job.definition.shape
+    shares = (yield [Ask(reader.whole, job)])[0]()
+    tally = tally_of(*(steps.tally for steps in shares))
+    check_labels(definition, tally.items())
+    clock = read_clock(reader.space, definition, tally, job.sources)
+    start = Looks.start(strata * arms)
+    cuts = cut_looks(reader.space.con, definition, shares, clock, start, None)
+    stretches = stretches_of(definition, shares, cuts, clock)
+    sums = add_up(definition, shares, cuts, clock, stretches, {})
+
+    last = {name: own[-1] for name, own in stretches.items()}
+    entries, largest = zip(
+        *(whole_values(definition, each, clock, last) for each in shares), strict=True
+    )
+    whole = _Whole(clock, tally, tally_of(*entries), _largest(definition, largest))
+    return _finish(job, shares, whole, cuts, sums, stretches, None)
+
+
+def _update(reader: Reader, job: Job, earlier: Carried) -> Work[Count | None]:
+    """None where it has to start over after all."""
+    definition = job.definition
+    [touched] = yield [Ask(reader.touched, (job, earlier.batches))]
+    then, now = (steps_of(definition, events) for events in touched)
+    whole = _with_changes(reader, job, earlier, then, now)
+    clock, marks = whole.clock, earlier.marks
+    holds = marks.place < earliest_difference(definition, then, now)
+    holds &= marks.place <= clock.same_until(earlier.clock, definition)
+    holds &= marks.place >= (-FAR if earlier.since is None else earlier.since)
+    if not holds.any() or is_worn(whole.parts):
+        return None
+    del touched, then, now
+    kept = np.flatnonzero(holds)
+    base = marks.take(kept[-1:])
+
+    [events] = yield [Ask(reader.active, (job, int(base.place[0]), clock))]
+    shares = [steps_of(definition, events, tally=False)]
+    cuts = cut_looks(reader.space.con, definition, shares, clock, base, earlier.since)
+    at_base = {name: own.take(kept[-1:], base.look) for name, own in earlier.sums.items()}
+    for name, last in earlier.stretches.items():
+        units = at_base[name].n.sum() + cuts.entering[name].sum()
+        is_due = not still_holds(last, int(base.look[0]), units, cuts.elapsed[-1])
+        if is_due and takes_levels(definition.values[name]):
+            return None
+    stretches = {name: [last] for name, last in earlier.stretches.items()}
+    before = {name: _up_to(own, at_base[name], base) for name, own in earlier.sums.items()}
+    sums = add_up(definition, shares, cuts, clock, stretches, before)
+    return _finish(job, shares, whole, cuts, sums, stretches, earlier)
+
+
+def _with_changes(reader: Reader, job: Job, earlier: Carried, then: Steps, now: Steps) -> _Whole:
+    """Takes the touched units out as they were, and adds them as they are."""
+    definition = job.definition
+    tally = with_added(earlier.tally, [*now.tally, *taken_away(then.tally)])
+    check_labels(definition, tally.items())
+    clock = read_clock(reader.space, definition, tally, job.sources)
+    gone, _ = whole_values(definition, then, clock, earlier.stretches, sign=-1)
+    new, largest = whole_values(definition, now, clock, earlier.stretches)
+    others = {
+        name: own.take(~np.isin(own.key, then.units.key)) for name, own in earlier.largest.items()
+    }
+    parts = with_added(earlier.parts, [*new, *gone])
+    return _Whole(clock, tally, parts, _largest(definition, [others, largest]))
+
+
+def _up_to(marked: Sums, at_base: Sums, base: Looks) -> Sums:
+    """The base's sums, with a histogram that still tells the earlier marks apart."""
+    bins = marked.bins and marked.bins.take(marked.bins.look <= base.look[0])
+    return at_base._replace(bins=bins)
+
+
+def _largest(definition: Definition, each: Sequence[Mapping[str, Largest]]) -> dict[str, Largest]:
+    names = {name for own in each for name in own}
+    arms = definition.shape[1]
+    return {n: Largest.among([own[n] for own in each if n in own], arms) for n in sorted(names)}
+
+
+def _finish(
+    job: Job,
+    shares: Sequence[Steps],
+    whole: _Whole,
+    cuts: Cuts,
+    sums: Mapping[str, Sums],
+    stretches: Mapping[str, Sequence[Stretch]],
+    earlier: Carried | None,
+) -> Count:
+    definition, last = job.definition, {name: own[-1] for name, own in stretches.items()}
+    pending: list[Entries] = []
+    if any(definition.waits.values()):
+        pending = [list(pending_values(definition, steps, whole.clock, last)) for steps in shares]
+    counted = counted_from(definition, cuts, sums, stretches, whole.clock)
+    parts = {**whole.parts, **tally_of(*pending)}
+    largest = list(largest_counted(definition, whole.largest, whole.clock))
+    counted = replace(counted, tally=whole.tally, parts=parts, largest=largest)
+
+    looks, older = cuts.looks, 0
+    if earlier:
+        older = int(earlier.marks.look.searchsorted(looks.look[0]))
+        looks = Looks(
+            *map(np.concatenate, zip(earlier.marks.take(slice(older)), looks, strict=True))
         )
-    else:
-        read = _read(con, definition, sources)
-        tally = table(con, "new_tally", f"from {read.tally}")
-        days = by_day(definition, read.outcomes)
-        clock = read_clock(con, definition, tally, sources)
-
-    name, texts = definition.experiment.source, None
-    if not definition.exposures.unit:
-        text = row_text(definition, name, sources[name])
-        texts = f"(select unit, {text} as text from {read.events[name]})"
-    looks = cut_looks(con, definition, read.units, clock, base, texts)
-    values, arms = definition.experiment.values, len(definition.experiment.arms)
-    if before and not still_hold(con, values, looks, base.look, before.levels, before.exact):
-        return count(con, definition, sources)
-    amounts = unit_values(definition, read.outcomes, clock)
-    sums, changes = add_up(con, values, arms, amounts, looks, base.look, before)
-    covariates = sum_covariates(
-        con, definition, read.outcomes, read.units, looks, changes, clock, base.look
-    )
-    moments = moments_of(sums.exact, read.units.strata)
-    segments = by_segment(definition, read.units, changes, clock, base.look)
-    days = days and f"({days})"
-    return Counted(
-        base.look + 1, looks.enrolment, moments, tally, sums, covariates, segments, days, clock
-    )
-
-
-def _read(con: Connection, definition: Definition, sources: Sources) -> _Read:
-    """What it gives holds until the next reading."""
-    events = {name: select_events(con, definition, name, each) for name, each in sources.items()}
-    units = enrol(con, definition, events[definition.experiment.source])
-    outcomes = attribute(con, definition, events, units)
-    return _Read(events, units, outcomes, tally_of(definition, sources, events, units, outcomes))
-
-
-def _compare(
-    con: Connection, definition: Definition, sources: Sources, earlier: Earlier
-) -> tuple[Base, Relation, str | None, Clock]:
-    """Reads the touched units as they were and as they are, to find the earliest difference."""
-    keys = subsets.touched_units(con, definition, sources, earlier.batches)
-    touched = subsets.fetch(con, definition, sources, keys)
-    then = _read(con, definition, subsets.at_batches(touched, earlier.batches))
-    former_tally = table(con, "former_tally", f"from {then.tally}")
-    former = table(con, "former_steps", _steps(definition, then))
-    if days := by_day(definition, then.outcomes, sign=-1):
-        days = f"from {table(con, 'former_days', days)}"
-    now = _read(con, definition, touched)
-    if days:
-        days = (
-            f"from {table(con, 'new_days', f'{days} union all {by_day(definition, now.outcomes)}')}"
-        )
-    tally = table(con, "new_tally", f"from {summed(now.tally, less=former_tally)}")
-    clock = read_clock(
-        con, definition, f"(from {earlier.tally} union all by name from {tally})", sources
-    )
-    bases = rows(
-        con,
-        f"""
-        with differing as (
-            select place from (
-                select *, -1 as sign from {former}
-                union all
-                select *, 1 from ({_steps(definition, now)})
-            )
-            group by step, unit, arm, stratum, place, amount, size having sum(sign) <> 0
-        )
-        select look, place, ahead, since, by_phase, in_several_arms from {earlier.enrolment}
-        where closed and coalesce(place < (select min(place) from differing), true)
-            and place <= {clock.same_until(earlier.clock, definition)}
-            and coalesce(as_of >= since, true)
-        order by look desc limit 1
-        """,
-    )
-    return Base(**bases[0]) if bases else Base(), tally, days, clock
-
-
-def _steps(definition: Definition, read: _Read) -> str:
-    """All that the looks see of the units, each at its `place`."""
-    steps = [
-        f"select 'enrols' as step, unit, arm, stratum, place from {read.units.enrolled}",
-        f"""select concat(metric, ' ', value) as step, unit, arm, stratum, known_at as place,
-            amount, size
-        from {unit_values(definition, read.outcomes)}""",
-    ]
-    steps.append(
-        f"""select concat('history ', metric) as step, unit, arm, stratum, place, amount
-        from {history_of(definition, read.outcomes)}"""
-    )
-    steps += [
-        f"select concat('{name} ', {name}) as step, unit, place from {read.units.enrolled}"
-        for name in traits_of(definition)
-    ]
-    if crossing := read.units.crossing:
-        steps.append(f"select 'crosses' as step, unit, crossed_at as place from {crossing}")
-    return " union all by name ".join(steps)
+    chosen = worth_keeping(looks.look[:-1])
+    old, new = chosen[chosen < older], chosen[chosen >= older] - older
+    marks = looks.take(chosen)
+    marked = {name: own.take(new, marks.look) for name, own in sums.items()}
+    if earlier:
+        marked = {
+            name: earlier.sums[name]._replace(bins=None).take(old, marks.look).followed_by(own)
+            for name, own in marked.items()
+        }
+    batches = {name: rows.batch for name, rows in job.sources.items()}
+    kept = batches, whole.clock, cuts.since, marks, marked, last
+    return Count(counted, Carried(*kept, whole.tally, whole.parts, whole.largest))

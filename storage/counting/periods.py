@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
+
+from liftwatch.analysis.decision.tally import NO_HOUR, Counts, Tally, tally_of
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.metrics.kind import Metric
-from liftwatch.storage.counting.clock import hour_of
-from liftwatch.storage.counting.events import Rows, row_text
+from liftwatch.analysis.totals import Moments
+from liftwatch.storage.counting.clock import HOUR
+from liftwatch.storage.counting.counted import Counted, MetricCount
 from liftwatch.storage.counting.looks import check_number_of_looks
-from liftwatch.storage.counting.relations import Relation, table
-from liftwatch.storage.counting.tally import summed
-from liftwatch.storage.counting.units import arm_index, outside_span, phase_at
-from liftwatch.storage.database import Connection, literal, rows, scalar
+from liftwatch.storage.counting.reading.rows import Rows, Sources, row_text
+from liftwatch.storage.counting.reading.workspace import Relation
+from liftwatch.storage.counting.tally import check_labels
+from liftwatch.storage.database import Connection, literal, rows, run, scalar
 from liftwatch.storage.events.columns import (
     column_key,
     in_experiment,
     is_unreadable,
+    lower,
     matches,
     number_column,
     text_column,
@@ -28,20 +34,15 @@ _SUMS = ("n", *_OF_A_VALUE, *(f"below_{sum}" for sum in _OF_A_VALUE), "products"
 _STEP = "{0} - lag({0}, 1, 0) over by_arm as {0}"
 
 
-def count_periods(
-    con: Connection, definition: Definition, sources: Mapping[str, Rows]
-) -> tuple[Relation, Relation, Relation]:
-    """The enrolment, the moments and the tally.
-
-    Each metric reads its own rows, and the largest count among them stands for enrolment.
-    """
+def count_periods(con: Connection, definition: Definition, sources: Sources) -> Counted:
+    """Each metric reads its own rows, and the largest count among them stands for enrolment."""
     experiment = definition.experiment
     judged = [
         _judged(definition, name, metric, sources[experiment.source_of(metric)])
         for name, metric in experiment.metrics.items()
     ]
-    periods = table(con, "periods", " union all ".join(judged))
-    looks = table(
+    periods = _table(con, "periods", " union all ".join(judged))
+    looks = _table(
         con,
         "period_looks",
         f"""
@@ -54,39 +55,63 @@ def count_periods(
         """,
     )
     check_number_of_looks(scalar(con, f"select count(*) - 1 from {looks}"), "Use longer periods.")
-    running = table(con, "running", _running(definition, periods, looks))
+    running = _table(con, "running", _running(definition, periods, looks))
     _refuse_impossible(con, definition, running)
-    units = f"(select look, closed, as_of, arm, max(n) as n from {running} group by all)"
-    in_phases = _in_phases(definition, running)
-    enrolment = f"""(
-        select look, closed, as_of, min(as_of) over () as since, list(n order by arm) as enrolled,
-            0 as in_several_arms, any_value(by_phase) as by_phase
-        from {units} join (
-            select look, list(n order by stratum, arm) as by_phase
-            from (select look, stratum, arm, max(n) as n from {in_phases} group by all)
-            group by look
-        ) using (look)
-        group by look, closed, as_of
-    )"""
-    sums = f"""(
-        select *, null::integer as stratum from {running}
-        union all by name from {in_phases} where {len(experiment.phases) > 1}
-    )"""
-    pair = f"(from {sums} where is_pair)"
-    moments = f"""(
-        {_moments(sums, 0, "")} union all by name {_moments(pair, 1, "below_")}
-        union all by name
-        select metric, 0 as i, 1 as j, arm, look, stratum, n,
-            products - total * below_total / greatest(n, 1) as product
-        from {pair}
-    )"""
-    tally = _tally(definition, periods, running, units)
-    return enrolment, moments, table(con, "new_tally", f"from {tally}")
+    in_phases, (strata, arms) = _in_phases(definition, running), definition.shape
+    sums = con.sql(
+        f"""
+        select metric, stratum, as_of, {_each("{0}")}, has_converters, has_below_converters, is_pair
+        from (select *, -1 as stratum from {running} union all by name from {in_phases})
+        order by stratum, look, arm
+        """
+    ).fetchnumpy()
+    metrics, units = {}, []
+    for name in experiment.metrics:
+        own = {key: column[sums["metric"] == name] for key, column in sums.items()}
+        grids = {
+            key: np.asarray(column).reshape(strata + 1, -1, arms) for key, column in own.items()
+        }
+        whole, *phases = (_moments({k: v[i] for k, v in grids.items()}) for i in range(strata + 1))
+        metrics[name] = MetricCount(whole, [(each, None) for each in phases], whole.n * np.nan)
+        units.append(grids["n"][1:].swapaxes(0, 1))
+    as_of = np.ma.filled(own["as_of"], np.datetime64("NaT")).reshape(strata + 1, -1, arms)[0, :, 0]
+    tally = _tally(con, definition, periods, running)
+    check_labels(definition, tally.items())
+    by_phase = np.max(units, axis=0).round().astype(np.int64)
+    return Counted(1, as_of, as_of[0], by_phase, np.zeros(len(as_of), int), metrics, tally=tally)
+
+
+def _table(con: Connection, name: str, query: str) -> Relation:
+    run(con, f"create or replace temp table {name} as {query}")
+    return name
+
+
+def _arm_index(definition: Definition, column: str) -> str:
+    """As `units.arms_named`."""
+    arms = definition.experiment.arms
+    fold = "lower" if len(set(map(lower, arms))) == len(arms) else ""
+    cases = [f"when {fold}({literal(arm)}) then {index}" for index, arm in enumerate(arms)]
+    return f"(case {fold}({text_column(column)}) {' '.join(cases)} end)::tinyint"
+
+
+def _outside_span(definition: Definition) -> str:
+    """`when` clauses that name the rows outside `start`, `end` and the phases."""
+    start, end = (f"{literal(at)}::timestamp" if at else "null" for at in definition.span)
+    unfit = [n for n, phase in enumerate(definition.experiment.phases) if not all(phase.split)]
+    return f"""
+        when time < {start} then 'before_start' when time > {end} then 'after_end'
+        when {_phase_at(definition, "time")} in {unfit}::integer[] then 'phase_without_arm'
+    """
+
+
+def _phase_at(definition: Definition, time: str) -> str:
+    later = [f"({time} >= {literal(at)}::timestamp)::integer" for at in definition.phase_starts[1:]]
+    return f"({' + '.join(later) or 0})"
 
 
 def _in_phases(definition: Definition, running: Relation) -> Relation:
     """The running sums of each `stratum`: what its periods added."""
-    is_own = f"{phase_at(definition, 'epoch_us(as_of)')} = stratum"
+    is_own = f"{_phase_at(definition, 'as_of')} = stratum"
     return f"""(
         select * replace ({_each(f"sum(if({is_own}, {{0}}, 0)) over so_far as {{0}}")})
         from (
@@ -97,17 +122,22 @@ def _in_phases(definition: Definition, running: Relation) -> Relation:
     )"""
 
 
-def _moments(running: Relation, index: int, prefix: str) -> str:
-    total, squares = f"{prefix}total", f"{prefix}squares"
-    return f"""
-        select metric, {index} as i, {index} as j, arm, look, stratum, n, {total} as total,
-            if(has_{prefix}converters, {prefix}converters, null) as converters,
-            greatest({squares} - {total} * {total} / greatest(n, 1), 0) as product,
-            -- Totals do not give the absolute values. With a negative arm, their bound stands in.
-            if(min({total}) over (partition by metric, look) < 0, sqrt(n * {squares}), {total})
-                as absolute
-        from {running}
-    """
+def _moments(sums: Mapping[str, Any]) -> Moments:
+    """From sums shaped (looks, arms)."""
+    n, prefixes = sums["n"], ["", "below_"] if sums["is_pair"].any() else [""]
+    totals, squares = ([sums[f"{p}{name}"] for p in prefixes] for name in ("total", "squares"))
+    converters = [
+        np.where(sums[f"has_{p}converters"], sums[f"{p}converters"], np.nan) for p in prefixes
+    ]
+    products, absolute = {}, []
+    for index, (total, square) in enumerate(zip(totals, squares, strict=True)):
+        products[index, index] = np.maximum(square - total * total / np.maximum(n, 1), 0)
+        # Totals do not give the absolute values. With a negative arm, their bound stands in.
+        bound = np.sqrt(np.maximum(n * square, 0))
+        absolute.append(np.where(total.min(1, keepdims=True) < 0, bound, total))
+    if len(prefixes) > 1:
+        products[0, 1] = sums["products"] - totals[0] * totals[1] / np.maximum(n, 1)
+    return Moments(n.round(), converters, totals, absolute, products)
 
 
 def _judged(definition: Definition, name: str, metric: Metric, chosen: Rows) -> str:
@@ -135,14 +165,14 @@ def _judged(definition: Definition, name: str, metric: Metric, chosen: Rows) -> 
         from (
             select {literal(name)} as metric, {literal(source_name)} as source, file, time,
                 {text_column(source.arm or "")} as label,
-                {arm_index(definition, source.arm or "")} as arm,
+                {_arm_index(definition, source.arm or "")} as arm,
                 {", ".join(f"{sums[sum]} as {sum}" for sum in _SUMS)},
-                {row_text(definition, source_name, chosen)} as whole,
+                {row_text(definition, chosen)} as whole,
                 case
                     when label is null or not {related} then 'unrelated'
                     when not ({in_experiment(definition.experiment, metric)})
                         then 'other_experiment'
-                    {outside_span(definition)}
+                    {_outside_span(definition)}
                     when arm is null then 'unknown_arm'
                     when {unreadable} then 'unreadable_value'
                     when {" or ".join(f"{sum} is null" for sum in needed)} then 'incomplete'
@@ -229,12 +259,10 @@ def _refuse_impossible(con: Connection, definition: Definition, running: Relatio
         )
 
 
-def _tally(
-    definition: Definition, periods: Relation, running: Relation, units: Relation
-) -> Relation:
-    hour = hour_of("epoch_us(as_of)")
-    return summed(
-        f"""(
+def _tally(con: Connection, definition: Definition, periods: Relation, running: Relation) -> Tally:
+    hour = f"floor(epoch_us(as_of) / {HOUR})::integer"
+    units = f"(select look, as_of, arm, max(n) as n from {running} group by all)"
+    query = f"""
         with steps as (
             select * replace ({_each(_STEP)}), {hour} as hour
             from {running} where closed window by_arm as (partition by metric, arm order by look)
@@ -244,12 +272,14 @@ def _tally(
             select *, n / lag(n) over (partition by metric, arm order by look) as growth
             from steps where n <> 0 and cumulative is null
         )
-        select 'reason:' || reason as fact, metric, source,
-            if(reason = 'unknown_arm', label, null) as label, 1 as rows
-        from {periods}
+        select 'reason' as fact, metric, source, reason as label, 1 as rows from {periods}
+        union all by name
+        select reason as fact, metric, source, label, 1 as rows
+        from {periods} where reason = 'unknown_arm'
         union all by name
         select 'enrolled' as fact, {literal(definition.experiment.source)} as source, arm,
-            {hour} as hour, n - lag(n, 1, 0) over (partition by arm order by look) as units
+            {hour} as hour, n - lag(n, 1, 0) over (partition by arm order by look) as rows,
+            rows as units
         from {units}
         union all by name
         select 'matched' as fact, metric, source, arm, hour, gained as rows, gained as units
@@ -266,7 +296,16 @@ def _tally(
         union all by name
         select 'rising_totals' as fact, metric, source, 1 as rows
         from growth group by metric, source having min(growth) > 0.98 and product(growth) > 1.05
-        )"""
+    """
+    grouped = f"""
+        select fact, metric, source, coalesce(label, ''), list(coalesce(hour, {NO_HOUR})),
+            list(coalesce(arm, 0)), list(rows::double), list(coalesce(units, 0)::double)
+        from ({query}) group by all
+    """
+    return tally_of(
+        ((fact, metric, source), Counts.of(rows, units, labels=[label], hour=hour, cell=arm))
+        for fact, metric, source, label, *columns in run(con, grouped)
+        for hour, arm, rows, units in [map(np.array, columns)]
     )
 
 

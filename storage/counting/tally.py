@@ -1,200 +1,211 @@
 """Counts beside the sums: what became of every row, and what the clock and the doubts need.
 
-A tally has `fact`, `metric`, `source`, `label`, `arm`, `stratum`, `hour`, `rows` and `units`. The
-facts are those of `doubts/facts.py`, "reason:" followed by each reason in `health`, and "segment:"
-followed by each segment's number. All are sums over units, so an update takes out the units that it
-touches and adds them again.
+The facts are those of `doubts/facts.py`, and also "reason" and "unknown_arm" for `health`,
+"contested" for the aliases of several units, and "segment:" followed by each segment's number.
 """
 
+import re
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from typing import Any
 
-from liftwatch.analysis.metrics.kind import Metric
-from liftwatch.storage.counting.clock import HOUR, hour_of
-from liftwatch.storage.counting.events import Rows
-from liftwatch.storage.counting.outcomes import Outcomes, metrics_of
-from liftwatch.storage.counting.relations import Relation
-from liftwatch.storage.counting.units import Units, exposures_among
-from liftwatch.storage.database import literal
-from liftwatch.storage.events.columns import column_key, text_column
+import numpy as np
+
+from liftwatch.analysis.decision.tally import NO_HOUR, Counts, Entries
+from liftwatch.analysis.errors import UsageError
+from liftwatch.storage.counting.arrays import Integers, is_first, look_up
+from liftwatch.storage.counting.by_unit.outcomes import Outcomes, Owned, owned_by
+from liftwatch.storage.counting.by_unit.reasons import NAMES, Reason
+from liftwatch.storage.counting.by_unit.units import Exposures, Units
+from liftwatch.storage.counting.clock import DAY, HOUR
+from liftwatch.storage.counting.reading import columns
+from liftwatch.storage.counting.reading.events import Events, Labels
 from liftwatch.storage.settings.definition import Definition
 
-EMPTY = """select null::varchar as fact, null::varchar as metric, null::varchar as source,
-    null::varchar as label, null::tinyint as arm, null::smallint as stratum,
-    null::integer as hour, 0 as rows, 0 as units"""
-
-_CURRENCY = r"[a-z]{0,2}\p{Sc}|[a-z]{3}|kr|zł|kč"
-_CURRENCY_COLUMNS = ("currency", "currency_code")
-_IN_THAT_CURRENCY = ("amount", "value", "total", "price", "revenue")  # unlike `amount_usd`
-# Long ids are mostly random hexadecimal, whose letters say no more than its digits.
-_ID_KIND = """if(is_long,
-    regexp_replace(id_start, '[0-9a-fA-F]', '#', 'g') || '… (long)',
-    regexp_replace(id_start, '[0-9]', '#', 'g') || '…')"""
+_Facts = Iterator[tuple[str, Counts]]
+_LONG_ID = 12
+MAX_UNNAMED_ARMS, MAX_SEGMENT_VALUES = 1000, 100_000
 
 
-def summed(*tallies: Relation, less: Relation | None = None) -> Relation:
-    """One row for each thing that is counted."""
-    parts = [EMPTY, *(f"from {tally}" for tally in tallies)]
-    parts += [f"select * replace (-rows as rows, -units as units) from {less}"] if less else []
-    return f"""(
-        select fact, metric, source, label, arm, stratum, hour,
-            coalesce(sum(rows), 0)::bigint as rows, coalesce(sum(units), 0)::bigint as units
-        from ({" union all by name ".join(parts)})
-        group by all having sum(rows) <> 0 or sum(units) <> 0
-    )"""
-
-
-def tally_of(
+def tally_entries(
     definition: Definition,
-    rows: Mapping[str, Rows],
-    events: Mapping[str, Relation],
+    events: Mapping[str, Events],
     units: Units,
-    outcomes: Outcomes,
-) -> Relation:
+    exposures: Exposures,
+    outcomes: Mapping[str, Outcomes],
+) -> Entries:
+    experiment, kinds = definition.experiment, _kinds_of_id(definition, units)
+    for name in experiment.source_names:
+        yield ("rows", None, name), events[name].once("hours", partial(_by_hour, events[name]))
+    for fact, counts in _of_exposures(definition, events[experiment.source], units, exposures):
+        yield (fact, None, experiment.source), counts
+    yield ("id_kind", None, experiment.source), _labelled(kinds, units.cell)
+    for name, own in outcomes.items():
+        currency = columns.currency(experiment.metrics[name], own.events.rows)
+        of_all = own.events.once(
+            (own.candidates.kind, currency),
+            lambda own=own, currency=currency: list(_of_candidates(own, currency)),  # type: ignore[misc]
+        )
+        for fact, counts in (
+            *of_all,
+            *_of_owned(own, units, kinds),
+            *_lost(definition, own, units),
+        ):
+            yield (fact, name, own.events.rows.name), counts
+
+
+def check_labels(definition: Definition, entries: Entries) -> None:
+    """Refuses a column of ids in the place of the arm or of a segment."""
     experiment = definition.experiment
-    names = ", ".join(map(literal, experiment.metrics))
-    sources = ", ".join(literal(experiment.source_of(m)) for m in experiment.metrics.values())
-    by_metric = [*_of_candidates(definition, rows, outcomes), _of_matched(definition, outcomes)]
-    return summed(
-        _of_exposures(definition, events[experiment.source], units),
-        *(
-            f"""(
-                select * replace ([{names}][metric + 1] as metric) from (
-                    select coalesce([{sources}][metric + 1], {source}) as source, * from {part}
-                )
-            )"""
-            for source, part in by_metric
-        ),
+    for (fact, _, source), counts in entries:
+        if fact == "unknown_arm" and len(counts.labels) > MAX_UNNAMED_ARMS:
+            raise UsageError(
+                f'the column "{definition.sources[source].arm}" holds over {MAX_UNNAMED_ARMS:,} '
+                f"different values. Set `arm` under [sources.{source}] to the column that names "
+                "the arm."
+            )
+        if fact.startswith("segment:") and len(counts.labels) > MAX_SEGMENT_VALUES:
+            raise UsageError(
+                f'the segment "{experiment.segments[int(fact[8:])]}" has over '
+                f"{MAX_SEGMENT_VALUES:,} different values. Name a column that groups the units."
+            )
+
+
+def _of_exposures(
+    definition: Definition, events: Events, units: Units, exposures: Exposures
+) -> _Facts:
+    yield "reason", _reasons(exposures.reason, UNRELATED=len(events) - len(exposures.rows))
+    unknown = exposures.rows[exposures.reason == Reason.UNKNOWN_ARM]
+    yield "unknown_arm", _labelled(events.labels(definition.exposures.arm or "").take(unknown))
+    hour = units.place // HOUR if definition.exposures.time else NO_HOUR
+    yield "enrolled", Counts.of(1, 1, hour=hour, cell=units.cell)
+    for number, labels in enumerate(units.segments):
+        yield f"segment:{number}", _labelled(labels, units.cell)
+
+
+def _of_candidates(outcomes: Outcomes, currency: str | None) -> _Facts:
+    """Whatever could count is taken for an orphan, until `_of_owned` finds its unit."""
+    events, (rows, reason, _) = outcomes.events, outcomes.candidates
+    could_count = rows[reason == Reason.COUNTED]
+    unrelated = len(events) - len(rows)
+    yield "reason", _reasons(reason[reason > 0], UNRELATED=unrelated, ORPHAN=len(could_count))
+    yield "orphan", _by_hour(events, could_count)
+    is_related = np.isin(reason, (Reason.COUNTED, Reason.NO_VALUE))
+    yield "related", _by_hour(events, rows[is_related])
+    if currency:
+        marks = events.columns[currency].take(could_count)
+        is_mark = np.array([mark not in ("", "tru", "yes") for mark in marks.values])
+        yield "currency", _labelled(marks.take(is_mark[marks.codes]))
+
+
+def _of_owned(outcomes: Outcomes, units: Units, kinds: Labels) -> _Facts:
+    events, owned = outcomes.events, outcomes.owned
+    if outcomes.owners.contested:
+        yield "contested", Counts.of(outcomes.owners.contested, 0)
+    if not len(owned.rows):
+        return
+    adopted = np.flatnonzero(outcomes.candidates.reason[owned.among] == Reason.COUNTED)
+    rows, reason, unit = owned.rows[adopted], outcomes.reason[adopted], owned.unit[adopted]
+    counted = reason == Reason.COUNTED
+    twins = int((counted & (events.repeat[rows] == Reason.TWIN)).sum())
+    yield "reason", _reasons(reason, ORPHAN=-len(rows), TWIN=twins, COUNTED=-twins)
+    yield "orphan", -_by_hour(events, rows)
+
+    exposed = reason != Reason.BEFORE_EXPOSURE
+    hour = events.place[rows[exposed]] // HOUR if events.rows.source.time else 0 * unit[exposed]
+    firsts, cell = is_first(unit[exposed], hour), units.cell[unit[exposed]]
+    yield (
+        "matched",
+        Counts.of(1, firsts, hour=hour if events.rows.source.time else NO_HOUR, cell=cell),
     )
+    unit = unit[counted]
+    yield "id_kind", _labelled(kinds.take(unit), units.cell[unit], is_first(unit))
 
 
-def _of_exposures(definition: Definition, events: Relation, units: Units) -> Relation:
-    hour = hour_of("place") if definition.exposures.time else "null::integer"
-    segments = (
-        f"""
-        union all by name
-        select 'segment:{n}' as fact, segment_{n} as label, arm, stratum, count(*) as units
-        from {units.enrolled} group by all
-        """
-        for n in range(len(definition.experiment.segments))
-    )
-    # If it holds outcomes too, its hours are counted with those.
-    counts_hours = not metrics_of(definition, definition.experiment.source)
-    return f"""(
-        with hours as (select {hour} as hour, count(*) as n from {events} group by all),
-        exposures as (
-            select reason, if(reason = 'unknown_arm', label, null) as label, count(*) as n
-            from {exposures_among(events, definition)} group by all
-        ),
-        units as (
-            select arm, stratum, {hour} as hour, {_id_outline(definition)}, count(*) as n
-            from {units.enrolled} group by all
-        )
-        select {literal(definition.experiment.source)} as source, * from (
-            select unnest([{{fact: 'reason:unrelated', rows: n}},
-                {{fact: 'rows', hour: hour, rows: if({counts_hours}, n, 0)}}], recursive := true)
-            from hours
-            union all by name
-            select unnest([{{fact: 'reason:unrelated', rows: -n}},
-                {{fact: 'reason:' || coalesce(reason, 'repeat_exposure'), label: label, rows: n}}
-            ], recursive := true)
-            from exposures
-            union all by name
-            select unnest([{{fact: 'reason:counted', rows: n}},
-                {{fact: 'reason:repeat_exposure', rows: -n}},
-                {{fact: 'enrolled', arm: arm, stratum: stratum, hour: hour, rows: n, units: n}},
-                {{fact: 'id_kind', arm: arm, stratum: stratum, label: {_ID_KIND}, units: n}}
-            ], recursive := true)
-            from units
-            {"".join(segments)}
-        )
-    )"""
+def _lost(definition: Definition, outcomes: Outcomes, units: Units) -> _Facts:
+    """The outcomes of a unit that might have counted."""
 
+    def by_arm(own: Owned, chosen: Any, label: str = "") -> Counts:
+        unit = own.unit[chosen]
+        return Counts.of(1, is_first(unit), labels=[label], cell=units.cell[unit])
 
-def _of_candidates(
-    definition: Definition, rows: Mapping[str, Rows], outcomes: Outcomes
-) -> Iterator[tuple[str, Relation]]:
-    """Whatever could count is taken for an orphan, until `_of_matched` finds its unit."""
-    for source, candidates in outcomes.candidates.items():
-        keys, facts = [], ["{fact: 'rows', hour: hour, rows: n}"]
-        for number, metric in metrics_of(definition, source).items():
-            reason, of = f"reason_{number}", f"metric: {number}"
-            keys += [reason, f"{_currency(metric, rows[source], reason)} as currency_{number}"]
-            facts += [
-                f"""{{{of}, rows: n,
-                    fact: 'reason:' || replace(coalesce({reason}, 'orphan'), 'blank', 'no')}}""",
-                f"{{{of}, fact: 'orphan', hour: hour, rows: if({reason} is null, n, 0)}}",
-                f"{{{of}, fact: 'related', hour: hour, rows: if({reason} <> 'no_value', 0, n)}}",
-                f"""{{{of}, fact: 'currency', label: currency_{number},
-                    rows: if(currency_{number} not in ('tru', 'yes'), n, 0)}}""",
-            ]
-        counts = f"""
-            select {hour_of("epoch_us(time)")} as hour, {", ".join(keys)}, count(*) as n
-            from {candidates} group by all
-        """
+    owned, reason = outcomes.owned, outcomes.reason
+    if reason.any():
+        is_before, is_after = reason == Reason.BEFORE_EXPOSURE, owned.latest >= owned.place
+        yield "before_exposure", by_arm(owned, is_before, "ever")
         yield (
-            literal(source),
-            f"(select unnest([{', '.join(facts)}], recursive := true) from ({counts}))",
+            "before_exposure",
+            by_arm(owned, is_before & (owned.latest >= owned.place - DAY), "day"),
         )
+        yield "unreadable", by_arm(owned, is_after & (reason == Reason.UNREADABLE_VALUE))
+        yield "blank_value", by_arm(owned, is_after & (reason == Reason.BLANK_VALUE))
+    if near := _near_matches(definition, outcomes, units):
+        yield "near_match", by_arm(near, near.latest >= near.place)
 
 
-def _of_matched(definition: Definition, outcomes: Outcomes) -> tuple[str, Relation]:
-    counts = "count(*) as rows, count(distinct hash(unit)) as units"
+def _near_matches(definition: Definition, outcomes: Outcomes, units: Units) -> Owned | None:
+    """Orphans that would have a unit if letter case and leading zeros were ignored."""
+    events, candidates = outcomes.events, outcomes.candidates
+
+    def suspects() -> Integers:
+        found, _ = look_up(events.lookalikes, events.ids.key[candidates.rows])
+        kept = (Reason.COUNTED, Reason.UNREADABLE_VALUE, Reason.BLANK_VALUE)
+        return found[np.isin(candidates.reason[found], kept)]
+
+    if not len(among := events.once(("alike", candidates.kind), suspects)):
+        return None
+    among = among[~np.isin(among, outcomes.owned.among)]
+    found, unit = outcomes.owners.find_alike(events.ids.key[candidates.rows[among]], units)
+    order = unit.argsort()
+    return owned_by(definition, events, candidates, among[found][order], unit[order], units)
+
+
+def _by_hour(events: Events, rows: Any = slice(None)) -> Counts:
+    place = events.place[rows]
     return (
-        "null",
-        f"""(
-        with hours as (
-            select metric, reason, twin, arm, {hour_of("earliest")} as hour, {counts}
-            from {outcomes.matched}
-            where reason not in ('near_match', 'unreadable_value', 'blank_value') group by all
-        ),
-        kinds as (
-            select metric, arm, stratum, {_id_outline(definition)}, {counts}
-            from {outcomes.matched} where reason = 'counted' group by all
-        ),
-        lost as (
-            select metric, arm, stratum, unit, reason as fact,
-                if(reason = 'before_exposure', ['ever', 'day'], [null]) as labels, latest, place
-            from {outcomes.matched}
-            where reason = 'before_exposure' or (coalesce(latest >= place, true) and (
-                reason in ('unreadable_value', 'blank_value')
-                or (reason = 'near_match' and unit not in (
-                    select unit from {outcomes.matched} where reason <> 'near_match'))
-            ))
-        )
-        select metric, unnest([
-            {{fact: 'reason:' || reason, rows: rows,
-                label: if(twin and reason = 'counted', 'twin', null)}},
-            {{fact: 'reason:orphan', rows: -rows}},
-            {{fact: 'orphan', hour: hour, rows: -rows}},
-            if(reason = 'before_exposure', null,
-                {{fact: 'matched', arm: arm, hour: hour, rows: rows, units: units}})
-        ], recursive := true)
-        from hours
-        union all by name
-        select metric, 'id_kind' as fact, {_ID_KIND} as label, arm, stratum, rows, units
-        from kinds
-        union all by name
-        select metric, replace(fact, 'unreadable_value', 'unreadable') as fact, label, arm,
-            stratum, {counts}
-        from (select *, unnest(labels) as label from lost)
-        where label is distinct from 'day' or latest >= place - {24 * HOUR}
-        group by all
-    )""",
+        Counts.of(1, 0, hour=place // HOUR) if events.rows.source.time else Counts.of(len(place), 0)
     )
 
 
-def _id_outline(definition: Definition) -> str:
-    unit = "unit" if definition.exposures.unit else "''"
-    return f"left({unit}, 2) as id_start, (strlen({unit}) >= 12) as is_long"
+def _reasons(codes: Any, **others: int) -> Counts:
+    rows = np.bincount(codes, minlength=len(Reason))
+    for name, count in others.items():
+        rows[Reason[name]] += count
+    found = np.flatnonzero(rows)
+    return Counts.by_name([NAMES[code] for code in found.tolist()], rows[found])
 
 
-def _currency(metric: Metric, rows: Rows, reason: str) -> str:
-    """From the amount's own text, or else from a column that names the currency."""
-    if not (metric.value and metric.reads_amounts):
-        return "null::varchar"
-    text = text_column(metric.value)
-    marked = f"nullif(regexp_extract(lower({text}), '{_CURRENCY}'), '')"
-    found = [f"if({text} < 'A' and try_cast({text} as double) is not null, null, {marked})"]
-    if column_key(metric.value) in _IN_THAT_CURRENCY:
-        found += [f"lower({text_column(c)})" for c in _CURRENCY_COLUMNS if c in rows.columns]
-    return f"if({reason} is null, left(coalesce({', '.join(found)}), 8), null)"
+def _labelled(labels: Labels, cell: Any = 0, units: Any = 1) -> Counts:
+    return Counts.of(1, units, labels=labels.values, label=labels.codes, cell=cell)
+
+
+def _kinds_of_id(definition: Definition, units: Units) -> Labels:
+    """How each id begins, and whether it is long."""
+    texts, index = units.names.texts, units.names.index
+    if not (definition.exposures.unit and len(units)):
+        return Labels(np.zeros(len(units), np.uint8), ["…"])
+    _, offsets, letters = texts.buffers()
+    ends, letters = (
+        np.frombuffer(offsets, np.int64)[texts.offset :],
+        np.frombuffer(letters, np.uint8),
+    )
+    start = ends[index]
+    length = ends[1:][index] - start
+    codes = (length >= _LONG_ID).astype(np.int32) << 16
+    codes |= letters[start].astype(np.int32) << 8
+    codes |= letters.take(start + 1, mode="clip") * (length > 1)
+    distinct = np.flatnonzero(np.bincount(codes - (least := codes.min())))
+    names, ranks = np.unique([_kind(code) for code in (distinct + least).tolist()], False, True)
+    kinds = np.zeros(distinct[-1] + 1, np.uint16)
+    kinds[distinct] = ranks
+    return Labels(kinds[codes - least], names.tolist())
+
+
+@cache
+def _kind(code: int) -> str:
+    """Long ids are mostly random hexadecimal, whose letters say no more than its digits."""
+    is_long, *start = code.to_bytes(3)
+    text = bytes(start).rstrip(b"\0").decode(errors="replace")
+    return (
+        re.sub("[0-9a-fA-F]", "#", text) + "… (long)" if is_long else re.sub(r"\d", "#", text) + "…"
+    )

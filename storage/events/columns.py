@@ -73,8 +73,12 @@ def key_expression(source: Source) -> str:
     """A hash shared by all the rows that can belong to one unit, or to ids that look alike."""
     nameless = "hash(time)" if source.time else "hash(file, line)"
     if unit := source.unit or source.id:
-        return f"if({text_column(unit)} is null, {nameless}, hash({loose_id(text_column(unit))}))"
+        return f"if({text_column(unit)} is null, {nameless}, {id_key(text_column(unit))})"
     return nameless
+
+
+def id_key(sql_text: str) -> str:
+    return f"hash({loose_id(sql_text)})"
 
 
 def number_columns(name: str, source: Source, experiments: Iterable[Experiment]) -> list[str]:
@@ -94,7 +98,8 @@ def matches(where: Mapping[str, Test]) -> str:
     for column, test in where.items():
         text = f"coalesce(lower({text_column(column)}), '')"
         for operator, values in (("in", test.among), ("not in", test.other_than)):
-            tests += [f"{text} {operator} ({', '.join(_spellings(values))})"] if values else []
+            listed = ", ".join(literal(lower(value)) for value in spellings(values or ()))
+            tests += [f"{text} {operator} ({listed})"] if values else []
         for operator, limit in test.bounds.items():
             # As a decimal, or 19.99 would be just under 19.99.
             bound = f"{literal(min(max(limit, -1e21), 1e21))}::{NUMBER}"
@@ -103,23 +108,29 @@ def matches(where: Mapping[str, Test]) -> str:
 
 
 def in_experiment(experiment: Experiment, metric: Metric) -> str:
-    """SQL: is this row of the metric's source free of another experiment's mark?
-
-    In the experiment's own source its `where` holds for outcomes too, but for the columns that
-    the metric's `where` names and those that the row leaves blank.
-    """
-    inherited = experiment.where if experiment.source_of(metric) == experiment.source else {}
-    overridden = set(map(column_key, metric.where))
+    """SQL: is this row of the metric's source free of another experiment's mark?"""
     tests = [
         f"({text_column(column)} is null or {matches({column: values})})"
-        for column, values in inherited.items()
-        if column_key(column) not in overridden
+        for column, values in inherited(experiment, metric).items()
     ]
     return " and ".join(tests) or "true"
 
 
-def _spellings(values: Sequence[str]) -> list[str]:
+def inherited(experiment: Experiment, metric: Metric) -> Mapping[str, Test]:
+    """In the experiment's own source its `where` holds for outcomes too, where they are not blank.
+
+    The metric's `where` goes first in the columns that it names.
+    """
+    own = experiment.where if experiment.source_of(metric) == experiment.source else {}
+    overridden = set(map(column_key, metric.where))
+    return {column: test for column, test in own.items() if column_key(column) not in overridden}
+
+
+def spellings(values: Sequence[str]) -> list[str]:
     same = {"true": ["true", "t", "yes", "y", "1"], "false": ["false", "f", "no", "n", "0"]}
-    return [
-        f"lower({literal(text)})" for value in values for text in same.get(value.lower(), [value])
-    ]
+    return [text for value in values for text in same.get(value.lower(), [value])]
+
+
+def lower(text: str) -> str:
+    """As DuckDB's does: letter for letter, whatever stands beside it."""
+    return text.lower() if text.isascii() else "".join(letter.lower()[0] for letter in text)

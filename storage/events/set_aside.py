@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from liftwatch.storage.database import Connection, run
+from liftwatch.storage.database import Connection, insert, run
 from liftwatch.storage.events import table
 from liftwatch.storage.events.columns import is_unreadable, number_column, text_column
 from liftwatch.storage.events.rules import Rules, blank, describe
@@ -13,7 +13,7 @@ from liftwatch.storage.formats import scanning, spelling
 from liftwatch.storage.formats.delimited import Misfit
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.shape import Piece, Shape
-from liftwatch.storage.sources.records import File, Part, among, insert_many
+from liftwatch.storage.sources.records import File, Part, among
 
 VALUE = "unreadable_value"
 """The reason of a row that counts, but has a value that some metric cannot read."""
@@ -57,8 +57,8 @@ def find_lines(
             continue
         anchors += [{"part": part.id, "position": at, "line": n} for at, n in lines.anchors.items()]
         listed += map(partial(_misfit_row, part, shape), misfits, lines.misfits)
-    insert_many(con, "anchors", anchors)
-    insert_many(con, "set_aside", listed)
+    insert(con, "anchors", anchors)
+    insert(con, "set_aside", listed)
     return refusals
 
 

@@ -4,7 +4,6 @@ Beside the columns that `columns.py` lists, a row has its `part`, and its `time_
 that stands in for the time's text. A part's rows lie together, in the order of the file.
 """
 
-import secrets
 from collections.abc import Collection, Iterable, Sequence
 
 from liftwatch.storage.database import Connection, run, scalar
@@ -61,9 +60,8 @@ def close_batch(con: Connection, source: str, *, start_over: bool = False) -> No
     """With `start_over`, readers cannot tell any earlier batch."""
     run(
         con,
-        """update sources set batch = batch + 1, oldest = if(?, batch + 1, oldest),
-            tokens = list_append(tokens, ?) where source = ?""",
-        [start_over, secrets.randbits(32), source],
+        "update sources set batch = batch + 1, oldest = if(?, batch + 1, oldest) where source = ?",
+        [start_over, source],
     )
 
 

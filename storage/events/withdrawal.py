@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.storage import layout
-from liftwatch.storage.database import (
-    Connection,
-    remove_database,
-    rewrite_store,
-    run,
-    scalar,
-    transaction,
-)
+from liftwatch.storage.database import Connection, run, scalar, transaction
 from liftwatch.storage.events import table
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.records import File
+from liftwatch.storage.state import experiments
+from liftwatch.storage.store import rewrite_store
 
 
 def withdraw(con: Connection, folder: Path, path_or_id: str, *, undo: bool = False) -> list[str]:
@@ -41,9 +35,9 @@ def erase_pending(con: Connection, folder: Path) -> None:
                 select experiment from experiments where concluded_at is null)
             and json_keys(definition, '$.sources') && (select list(source) from ({sources}))
     """
-    for (name,) in run(con, running):  # they quote values, and the next run makes them anew
-        remove_database(layout.experiment_file(folder, name))
     with transaction(con):
+        # Their results quote values, and the next run makes them anew.
+        experiments.discard_results(con, [name for (name,) in run(con, running)])
         for (source,) in set(run(con, sources)):
             table.purge(con, source, least=0)
     rewrite_store(con, folder)

@@ -27,6 +27,9 @@ create or replace temp macro read_number(t, comma, strict) as case
     when t is null then null
     when t >= 'A' and lower(t) in ('true', 't', 'yes', 'y') then 1::decimal(38, 15)
     when t >= 'A' and lower(t) in ('false', 'f', 'no', 'n') then 0::decimal(38, 15)
+    -- The usual decimal comma, spared the patterns below.
+    when contains(t, ',') and (comma or not strict) and regexp_full_match(t, '-?\d+,\d\d?')
+        then try_cast(replace(t, ',', '.') as decimal(38, 15))
     else coalesce(
         if(contains(t, ',') or (comma and contains(t, '.')), null, try_cast(t as decimal(38, 15))),
         list_transform([bare_number(t)], lambda bare: coalesce(
@@ -44,6 +47,7 @@ create or replace temp macro number_clue(t) as case
     when not (contains(t, '.') or contains(t, ',')) then null
     when not contains(t, ',') and t not like '%.___' and try_cast(t as double) is not null
         then 'point'
+    when regexp_full_match(t, '-?\d{1,20},\d\d?') then 'comma'
     else list_transform([bare_number(t)], lambda bare: case
         when with_point(bare) is null then if(with_comma(bare) is null, null, 'comma')
         when with_comma(bare) is null then 'point'

@@ -85,8 +85,21 @@ create or replace temp macro iso_from_digits(t) as case
     )::varchar
 end;
 
+-- `13.03.2026 14:05:00`, perhaps without seconds or clock. Cutting it up is far quicker than
+-- `iso_from_words`, and gives the same.
+create or replace temp macro iso_from_places(t, day_first, strict) as try_cast(
+    if(
+        if(strict or (t[:2] > '12') = (t[4:5] > '12'), day_first, t[:2] > '12'),
+        concat_ws('-', t[7:10], t[4:5], t[:2]),
+        concat_ws('-', t[7:10], t[:2], t[4:5])
+    ) as date
+)::varchar || t[11:] || if(strlen(t) = 16, ':__', '');
+
 create or replace temp macro iso_time(t, day_first, strict) as case
     when t is null then null
+    when t[3] in ('.', '/', '-')
+        and regexp_full_match(t, '\d\d[-/.]\d\d[-/.]\d{4}( \d\d:\d\d(:\d\d)?)?')
+        then iso_from_places(t, day_first, strict)
     when regexp_full_match(t, '\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)?)?')
         then t
     when regexp_full_match(t, '\d{5,}([.,T]\d+Z?)?') then iso_from_digits(t)
@@ -101,11 +114,14 @@ create or replace temp macro order_clue(a, b) as case
     when a <> b then 'day or month'
 end;
 
-create or replace temp macro time_clue(t) as if(
-    t glob '[0-9][0-9][0-9]*',
-    null,
-    list_transform(
+create or replace temp macro time_clue(t) as case
+    when t glob '[0-9][0-9][0-9]*' then null
+    when t glob '[0-9][0-9][./][0-9][0-9][./][0-9][0-9]*'
+        then list_transform(
+            [[t[:2]::integer, t[4:5]::integer]], lambda n: order_clue(n[1], n[2])
+        )[1]
+    else list_transform(
         [regexp_extract(t, '^(?:[A-Za-z]+[., ]+)?(\d\d?)[-/., ]+(\d\d?)[-/., ]+\d\d', ['a', 'b'])],
         lambda f: order_clue(try_cast(f.a as integer), try_cast(f.b as integer))
     )[1]
-);
+end;

@@ -11,7 +11,7 @@ from pathlib import Path
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import Key, Mistake, Where
 from liftwatch.storage import layout
-from liftwatch.storage.database import Connection, Row, log_of, open_store, rows, run, scalar
+from liftwatch.storage.database import Connection, Row, log_of, rows, run, scalar
 from liftwatch.storage.events.columns import column_key, events_table, matches, text_column
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
@@ -23,6 +23,7 @@ from liftwatch.storage.settings.project_file import ProjectFileError
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.sources.listing import list_files
+from liftwatch.storage.store import open_store
 
 _PRESENT = "added is not null and removed is null"
 _MOST_LABELS = 1000

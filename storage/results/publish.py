@@ -16,7 +16,6 @@ from liftwatch.storage import layout
 from liftwatch.storage.database import (
     Connection,
     attach,
-    attach_empty,
     format_text,
     literal,
     run,
@@ -25,10 +24,10 @@ from liftwatch.storage.database import (
 )
 from liftwatch.storage.results.comments import COMMENTS
 from liftwatch.storage.results.views import SCHEMA, VIEWS, Copied, tables
-from liftwatch.storage.state.runs import reading_experiment
+from liftwatch.storage.state.looks import at_least, delete_from
 
 _OLDEST_CLIENT = "storage_version 'v1.4.0', block_size 65536"
-_OF_AN_EXPERIMENT = tables(Copied.BY_LOOK, Copied.BY_EXPERIMENT)
+_OF_EXPERIMENTS = tables(Copied.BY_EXPERIMENT)
 
 _empty_files: dict[str, bytes] = {}
 """By edition. Making one takes as long as all the rest of a small project's publishing."""
@@ -39,8 +38,8 @@ def publish(con: Connection, folder: Path) -> None:
     draft = target.with_name(f".{target.name}.new")
     try:
         _open_draft(con, target, draft)
-        _copy_experiments(con, folder)
         with transaction(con):
+            _copy_experiments(con)
             _copy_record(con)
         run(con, "checkpoint results")
     except Exception:
@@ -59,8 +58,8 @@ def publish(con: Connection, folder: Path) -> None:
 
 def _open_draft(con: Connection, target: Path, draft: Path) -> None:
     """The last results if they can be built on. It is all derived, so else an empty file."""
-    formats, erasures = map(format_text, ("store", "experiment")), run(con, "from store.erasures")
-    edition = hashlib.sha256(repr((SCHEMA, COMMENTS, *formats, erasures)).encode()).hexdigest()
+    made_from = SCHEMA, COMMENTS, format_text("store"), run(con, "from store.erasures")
+    edition = hashlib.sha256(repr(made_from).encode()).hexdigest()
     _remove(draft)
     with suppress(FileNotFoundError, duckdb.Error):
         shutil.copyfile(target, draft)
@@ -89,11 +88,10 @@ def _matches_store(con: Connection) -> bool:
 
 def _create(con: Connection, draft: Path, edition: str) -> bytes:
     _use(con, draft)
-    attach_empty(con, "experiment")
     with transaction(con):
         run(con, f"create schema stored; create table stored.edition as select '{edition}' as id")
         for name, query in tables(*Copied).items():
-            columns = "'' as experiment, *" if name in _OF_AN_EXPERIMENT else "*"
+            columns = "* exclude (run)" if name in _OF_EXPERIMENTS else "*"
             run(con, f"create table stored.{name} as select {columns} from ({query}) limit 0")
         for name, each in VIEWS.items():
             run(con, f"create view {name} as {each.view or f'from stored.{name}'}")
@@ -101,41 +99,27 @@ def _create(con: Connection, draft: Path, edition: str) -> bytes:
             for column in con.view(name).columns:
                 comment = each.comments.get(column) or COMMENTS.get(column, "")
                 run(con, f"comment on column {name}.{column} is {literal(comment)}")
-    run(con, "checkpoint results; use store; detach results; detach experiment")
+    run(con, "checkpoint results; use store; detach results")
     return draft.read_bytes()
 
 
-def _copy_experiments(con: Connection, folder: Path) -> None:
+def _copy_experiments(con: Connection) -> None:
     outdated = run(
         con,
         """
-        select experiment, now.updated_run is not null
+        select experiment, coalesce(before.updated_run + 1, 0), now.updated_run is not null
         from (from store.experiments where listed) as now
         full join stored.experiments as before using (experiment)
         where now.updated_run is distinct from before.updated_run
         """,
     )
-    for name, wanted in outdated:
-        if wanted and layout.experiment_file(folder, name).exists():
-            with reading_experiment(con, folder, name), transaction(con):
-                _copy_experiment(con, literal(name))
-        else:
-            for table in _OF_AN_EXPERIMENT:
-                run(con, f"delete from stored.{table} where experiment = ?", [name])
-
-
-def _copy_experiment(con: Connection, name: str) -> None:
-    first = scalar(
-        con,
-        f"""
-        select min(look) from experiment.looks
-        anti join (from stored.enrolment where experiment = {name}) using (written)
-        """,
-    )
-    for table, query in _OF_AN_EXPERIMENT.items():
-        rows = f"look >= {first or 'null'}" if table in tables(Copied.BY_LOOK) else "true"
-        run(con, f"delete from stored.{table} where experiment = {name} and {rows}")
-        run(con, f"insert into stored.{table} select {name}, * from ({query}) where {rows}")
+    first_looks = {name: 1 for name, *_ in outdated}
+    unseen = {name: first_run for name, first_run, is_wanted in outdated if is_wanted}
+    new = at_least("run", unseen) if unseen else "false"
+    first_looks |= run(con, f"select experiment, min(look) from store.looks where {new} group by 1")
+    delete_from(con, "stored", first_looks, _OF_EXPERIMENTS)
+    for table, query in _OF_EXPERIMENTS.items() if unseen else ():
+        run(con, f"insert into stored.{table} select * exclude (run) from ({query}) where {new}")
 
 
 def _copy_record(con: Connection) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -51,6 +51,9 @@ class Results:
         ]
         frame: pl.DataFrame = relation.project(", ".join(columns)).pl()
         return frame.cast({name: pl.Duration("us") for name, kind in kinds if kind == "INTERVAL"})
+
+    def arrays(self, query: str) -> dict[str, Any]:
+        return self._con.sql(self._checked(query)).fetchnumpy()
 
     def text(self, query: str) -> tuple[list[str], list[str], Iterator[tuple[str | None, ...]]]:
         """The names and types of the columns, and the rows with every value as text."""

@@ -21,8 +21,5 @@ def published_looks(results: Results, name: str) -> "StoredLooks":
     from liftwatch.storage.state.stored_looks import read_looks
 
     return read_looks(
-        lambda query: results.frame(query, [name]),
-        published_definition(results, name),
-        enrolment="(from stored.enrolment where experiment = ?)",
-        totals="(from stored.totals where experiment = ?)",
+        results.arrays, published_definition(results, name), "stored.enrolment", "stored"
     )

@@ -12,10 +12,9 @@ from liftwatch.storage.state.runs import ALERT_COLUMNS
 
 
 class Copied(Enum):
-    """Which of a table's rows a run writes. The first two kinds get a column `experiment`."""
+    """Which of a table's rows a run writes."""
 
-    BY_LOOK = "an updated experiment's, from its first rewritten look on"
-    BY_EXPERIMENT = "all those of an updated experiment"
+    BY_EXPERIMENT = "those of the experiments that it has written anew"
     BY_RUN = "those of the runs that it lacks"
     WHOLE = "all of them"
 
@@ -26,7 +25,7 @@ class Relation:
 
     copied: Copied | None = None
     query: str = ""
-    """The table's rows: from `experiment`, or from `store` and the tables listed before it."""
+    """The table's rows: from `store` and the tables listed before it."""
     about: str = ""
     """The view's comment. Without one there is no view."""
     view: str = ""
@@ -66,34 +65,20 @@ _DETAILS = f"map {{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in FATES.it
 
 SCHEMA = {
     "looks": Relation(
-        Copied.BY_LOOK,
-        """
-            select look, closed, as_of, units, verdict, verdict_arm, reason, srm_p, enrolled,
-                in_several_arms
-            from experiment.looks join experiment.enrolment using (look) order by look
-        """,
+        Copied.BY_EXPERIMENT,
+        "select * exclude (since, by_phase, digest) from store.looks",
         about="One row per experiment and look, with its verdict.",
         view="from stored.looks order by experiment, look",
     ),
     "arms": Relation(
-        Copied.BY_LOOK,
-        """
-            select metric, look, arm, closed, arms.* exclude (metric, look, arm)
-            from experiment.arms join experiment.enrolment using (look), experiment.summary
-            order by look, list_position(summary.arms, arm)
-        """,
+        Copied.BY_EXPERIMENT,
+        "from store.arms",
         about="One row per experiment, metric, look and arm: what was counted.",
         view="from stored.arms order by experiment, metric, look, rowid",
     ),
     "trajectory": Relation(
-        Copied.BY_LOOK,
-        """
-            select metric, look, arm, closed, as_of, units, trajectory.* exclude (metric, look, arm)
-            from experiment.trajectory
-            join experiment.enrolment using (look)
-            join experiment.looks using (look), experiment.summary
-            order by look, list_position(summary.arms, arm)
-        """,
+        Copied.BY_EXPERIMENT,
+        "from store.trajectory",
         about="One row per experiment, metric, look and treatment arm: the estimates.",
         view="from stored.trajectory order by experiment, metric, look, rowid",
     ),
@@ -107,22 +92,19 @@ SCHEMA = {
         """,
     ),
     "enrolment": Relation(
-        Copied.BY_LOOK,
+        Copied.BY_EXPERIMENT,
         """
-            select look, as_of, since, enrolled, in_several_arms, written, by_phase
-            from experiment.enrolment join experiment.looks using (look)
+            select experiment, run, look, as_of, since, enrolled, in_several_arms, by_phase
+            from store.looks
         """,
     ),
-    "totals": Relation(
-        Copied.BY_LOOK,
-        "select * exclude (counted, sum, mean, cap) from experiment.totals",
-    ),
-    "summaries": Relation(Copied.BY_EXPERIMENT, "from experiment.summary"),
-    "fates": Relation(Copied.BY_EXPERIMENT, "from experiment.fates"),
-    "notes": Relation(Copied.BY_EXPERIMENT, "from experiment.notes"),
+    "totals": Relation(Copied.BY_EXPERIMENT, "from store.totals"),
+    "summaries": Relation(Copied.BY_EXPERIMENT, "from store.summaries"),
+    "fates": Relation(Copied.BY_EXPERIMENT, "from store.fates"),
+    "notes": Relation(Copied.BY_EXPERIMENT, "from store.notes"),
     "doubts": Relation(
         Copied.BY_EXPERIMENT,
-        "from experiment.doubts",
+        "from store.doubts",
         about="One row per finding that could overturn an experiment's decision.",
         view="""
             select experiment, doubt, metric, accepted, text, source from stored.doubts
@@ -137,7 +119,7 @@ SCHEMA = {
     ),
     "segments": Relation(
         Copied.BY_EXPERIMENT,
-        "from experiment.segments",
+        "from store.segments",
         about="The open look by segment: one row per experiment, metric, value and treatment arm.",
         view="from stored.segments order by experiment, metric, segment, rowid",
         comments={
@@ -149,7 +131,7 @@ SCHEMA = {
     ),
     "since_exposure": Relation(
         Copied.BY_EXPERIMENT,
-        "from experiment.since_exposure",
+        "from store.since_exposure",
         about="The observed effect on each day after exposure, per experiment, metric and arm.",
         view="from stored.since_exposure order by experiment, metric, day, rowid",
         comments={

@@ -4,13 +4,15 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
+from liftwatch.analysis.design import Design
 from liftwatch.analysis.keys import Affects
+from liftwatch.analysis.metrics.kind import Value
 from liftwatch.storage.settings.consistency import enrolment_span, instant
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
@@ -30,7 +32,8 @@ class Definition:
     @classmethod
     def of(cls, name: str, settings: Settings, document: Mapping[str, Any]) -> Self:
         experiment = settings.experiments[name]
-        names = experiment.source_names
+        links = (settings.sources[source].through for source in experiment.source_names)
+        names = [*dict.fromkeys([*experiment.source_names, *filter(None, links)])]
         tables = {
             "experiment": document["experiments"][name],
             "sources": {source: _public(document["sources"][source]) for source in names},
@@ -39,6 +42,7 @@ class Definition:
         return cls(name, experiment, sources, json.dumps(tables, default=str))
 
     @classmethod
+    @lru_cache(1024)  # the steps of a run each read the same ones
     def from_text(cls, name: str, text: str) -> Self:
         tables = json.loads(text)
         sources = {key: Source.model_validate(table) for key, table in tables["sources"].items()}
@@ -47,6 +51,25 @@ class Definition:
     @property
     def exposures(self) -> Source:
         return self.sources[self.experiment.source]
+
+    @cached_property
+    def design(self) -> Design:
+        return self.experiment.design
+
+    @cached_property
+    def values(self) -> Mapping[str, tuple[Value, ...]]:
+        return self.experiment.values
+
+    @cached_property
+    def waits(self) -> Mapping[str, int]:
+        """By metric, the microseconds until a unit's windows have closed."""
+        waits = {name: self.experiment.wait_of(name) for name in self.experiment.metrics}
+        return {name: wait // timedelta(microseconds=1) for name, wait in waits.items()}
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The strata and the arms."""
+        return len(self.experiment.phases) or 1, len(self.experiment.arms)
 
     @cached_property
     def span(self) -> tuple[datetime | None, ...]:

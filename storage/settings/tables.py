@@ -157,6 +157,11 @@ class Experiment(Table):
     def source_of(self, metric: Metric) -> str:
         return self.reader_of(metric).source or self.source
 
+    def metrics_of(self, source: str) -> dict[str, Metric]:
+        """Those that read its rows."""
+        metrics = self.metrics.items()
+        return {name: m for name, m in metrics if m.has_rows and self.source_of(m) == source}
+
     def reader_of(self, metric: Metric) -> Metric:
         """The metric itself or, if it has no rows of its own, its first part."""
         first = self.metrics.get(next(iter(metric.parts.values()), ""))

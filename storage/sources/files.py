@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from os.path import isdir, isfile
 from pathlib import Path
 
-from liftwatch.storage.database import run, transaction
+from liftwatch.storage.database import insert, run, transaction
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.staging import Staged, Stager, find_columns
 from liftwatch.storage.sources import records
@@ -134,7 +134,7 @@ class Files(Reader):
             ]
             with transaction(con):
                 run(con, f"delete from files where {among('id', gone)}")
-                records.insert_many(con, "files", skipped)
+                insert(con, "files", skipped)
 
     def _strays(self, absent: Sequence[File]) -> set[str]:
         """Those that are still there. A bucket is asked until they are found to be gone."""

@@ -1,11 +1,11 @@
 """The store's account of files and their parts."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from liftwatch.storage.database import Connection, run, scalar
+from liftwatch.storage.database import Connection, insert, run, scalar
 from liftwatch.storage.formats.shape import Shape
 from liftwatch.storage.formats.staging import Bookmark
 
@@ -69,14 +69,6 @@ def among(column: str, ids: Iterable[int]) -> str:
     return f"({between} and {column} in ({', '.join(map(str, listed))}))"
 
 
-def insert_many(con: Connection, table: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """Through one JSON text: binding thousands of parameters is slow, and Arrow slow to import."""
-    if rows:
-        types = {name: kind for name, kind, *_ in run(con, f"describe {table}")}
-        listed = f"select unnest(from_json(?, '{json.dumps([types])}')) as listed"
-        run(con, f"insert into {table} select listed.* from ({listed})", [json.dumps(rows)])
-
-
 def next_id(con: Connection, table: str) -> int:
     return int(scalar(con, f"select coalesce(max(id), 0) + 1 from {table}"))
 
@@ -113,7 +105,7 @@ def save_files(con: Connection, source: str, files: Sequence[File]) -> None:
         [source, paths],
     )
     run(con, f"update files set stamp = null where {on_paths}", [source, taken])
-    insert_many(con, "files", [file._asdict() for file in files])
+    insert(con, "files", [file._asdict() for file in files])
 
 
 def live_parts(con: Connection, files: Collection[int]) -> list[Part]:
@@ -125,7 +117,7 @@ def live_parts(con: Connection, files: Collection[int]) -> list[Part]:
 
 def save_parts(con: Connection, parts: Sequence[Part]) -> None:
     run(con, f"delete from parts where {among('id', [part.id for part in parts])}")
-    insert_many(con, "parts", list(map(vars, parts)))
+    insert(con, "parts", list(map(vars, parts)))
 
 
 def source_clues(con: Connection, source: str) -> set[str]:

@@ -1,9 +1,11 @@
 """Says in a sentence how an update changed an experiment's looks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from liftwatch.analysis.tables import Columns
 from liftwatch.storage.database import Connection, run
+from liftwatch.storage.state.looks import at_least
 
 
 class Look(NamedTuple):
@@ -13,19 +15,17 @@ class Look(NamedTuple):
     digest: int
 
 
-def looks_from(con: Connection, first_look: int) -> list[Look]:
+def stored_from(con: Connection, first_looks: Mapping[str, int]) -> dict[str, list[Look]]:
     """In order, so the open one is last."""
-    query = f"""
-        select look, units, verdict,
-            sum(hash(closed, as_of, fingerprint, metric, arm, n, converters, total, m2,
-                adjusted.total::float, adjusted.m2::float))  -- their last digits vary with batching
-        from looks join enrolment using (look) join totals using (look), summary
-        where look >= {first_look} group by all order by look
-    """
-    return [Look(*row) for row in run(con, query)]
+    found: dict[str, list[Look]] = {name: [] for name in first_looks}
+    query = f"select experiment, {', '.join(Look._fields)} from store.looks"
+    for name, *look in run(con, f"{query} where {at_least('look', first_looks)} order by look"):
+        found[name].append(Look(*look))
+    return found
 
 
-def describe(before: Sequence[Look], after: Sequence[Look]) -> str:
+def describe(before: Sequence[Look], looks: Columns) -> str:
+    after = list(map(Look, *(looks[name].tolist() for name in Look._fields)))
     now, moved = after[-1], set(before) - set(after)
     parts = [f"{now.units:,} units"]
     if (added := now.look - (before[-1].look if before else 1)) > 0:

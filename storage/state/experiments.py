@@ -1,16 +1,24 @@
 """The experiments that the store knows, and which of them have work to do."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.storage import layout
-from liftwatch.storage.database import Connection, Row, insert, rows, run, scalar, transaction
+from liftwatch.storage.database import (
+    Connection,
+    Row,
+    insert,
+    rows,
+    run,
+    scalar,
+    transaction,
+    update,
+)
 from liftwatch.storage.settings.definition import Definition
+from liftwatch.storage.state import looks
 
 Overrides = dict[str, Any]
 
@@ -22,7 +30,6 @@ class Target:
     """What an experiment's looks should be made from."""
 
     definition: Definition
-    store: str
     sources: Mapping[str, Row]
     circumstances: Mapping[str, Any]
     """What bears on the open look beside the rows. `files` has a list of fact, source, number of
@@ -33,37 +40,34 @@ class Target:
         return {name: self.sources[name]["batch"] for name in self.definition.sources}
 
     @property
-    def counted_as(self) -> str:
-        return f"{self.store} {self.definition.counting_fingerprint}"
+    def stamp(self) -> str:
+        parts = [self.definition.fingerprint, self.batches, self.circumstances]
+        return json.dumps(parts, sort_keys=True)
 
     @property
-    def stamp(self) -> str:
-        parts = [self.store, self.definition.fingerprint, self.batches, self.circumstances]
-        return json.dumps(
-            [*parts, {name: self._token(name, at) for name, at in self.batches.items()}],
-            sort_keys=True,
-        )
+    def summary(self) -> Row:
+        """Its columns of `summaries`."""
+        definition, design = self.definition, self.definition.design
+        return {
+            "counted_as": definition.counting_fingerprint,
+            "fingerprint": definition.fingerprint,
+            "definition": definition.text,
+            "batches": json.dumps(self.batches),
+            "circumstances": json.dumps(self.circumstances),
+            "control": design.arms[0],
+            "arms": list(design.arms),
+            "primary_metric": design.primary,
+        }
 
     def can_continue_from(self, summary: Row) -> bool:
-        """Whether the store can still tell the rows that an experiment's `summary` has seen."""
-        tokens = dict(*json.loads(summary["stamp"])[4:])
-        return all(
+        """Whether it counts alike, and the store can still tell the rows that `summary` saw."""
+        return summary["counted_as"] == self.definition.counting_fingerprint and all(
             self.sources[name]["oldest"] <= batch <= self.sources[name]["batch"]
-            and tokens.get(name) == self._token(name, batch)
             for name, batch in json.loads(summary["batches"]).items()
         )
 
-    def _token(self, source: str, batch: int) -> int | None:
-        """Tells a batch from one of the same number that a restored store no longer has."""
-        tokens, age = (
-            self.sources[source].get("tokens") or [],
-            self.sources[source]["batch"] - batch,
-        )
-        return tokens[-1 - age] if age < len(tokens) else None
-
 
 def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
-    store = scalar(con, "select id from store.identity")
     sources = {row["source"]: row for row in rows(con, "from store.sources")}
     now = scalar(con, "select arg_max(started_at, run) from store.runs")
     troubles = run(
@@ -81,7 +85,6 @@ def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
     return [
         Target(
             definition,
-            store,
             sources,
             {
                 "files": [list(row) for row in troubles if row[1] in definition.sources],
@@ -108,20 +111,19 @@ def entry_of(con: Connection, name: str) -> Row:
     return known[name]
 
 
-def target_of(con: Connection, name: str) -> Target:
-    [target] = targets(con, [Definition.from_text(name, entry_of(con, name)["definition"])])
-    return target
+def targets_of(con: Connection, names: Iterable[str]) -> list[Target]:
+    known = entries(con)
+    return targets(con, [Definition.from_text(name, known[name]["definition"]) for name in names])
 
 
 def target_as_stored(con: Connection, name: str) -> Target | None:
-    """What the attached experiment's looks were made from; None if those rows are gone."""
-    [summary] = rows(con, "from experiment.summary")
-    batches = json.loads(summary["batches"])
-    [now] = targets(con, [Definition.from_text(name, summary["definition"])])
-    if now.counted_as != summary["counted_as"] or not now.can_continue_from(summary):
-        return None
-    then = {source: {"batch": batch} for source, batch in batches.items()}
-    return Target(now.definition, now.store, then, json.loads(summary["circumstances"]))
+    """What the experiment's looks were made from; None if those rows are gone."""
+    for summary in rows(con, "from store.summaries where experiment = ?", [name]):
+        [now] = targets(con, [Definition.from_text(name, summary["definition"])])
+        if now.can_continue_from(summary):
+            then = {key: {"batch": at} for key, at in json.loads(summary["batches"]).items()}
+            return Target(now.definition, then, json.loads(summary["circumstances"]))
+    return None
 
 
 def what_ifs(con: Connection) -> dict[str, Overrides]:
@@ -140,6 +142,7 @@ def register(
 ) -> None:
     """Records what each step is to compute. Writes nothing where nothing has changed."""
     known, listed = entries(con), set(in_project)
+    new = []
     with transaction(con):
         for definition in definitions:
             name = definition.name
@@ -154,7 +157,8 @@ def register(
                 amend(con, known[name], **wanted)
             else:
                 fresh = {"experiment": name, "listed": True, "rows_seen": 0, "last_rows_at": now}
-                insert(con, "store.experiments", [fresh | wanted])
+                new.append(fresh | wanted)
+        insert(con, "store.experiments", new)
         for name, entry in known.items():
             # A concluded experiment stays in the results when the project file is tidied.
             amend(con, entry, listed=original_of(name) in listed or bool(entry["concluded_at"]))
@@ -170,6 +174,12 @@ def amend(con: Connection, entry: Row, **values: object) -> None:
         )
 
 
+def save_progress(con: Connection, entries: Iterable[Row]) -> None:
+    """What an update changes of them."""
+    keys = "experiment stamp updated_run problem rows_seen open_look last_rows_at".split()  # noqa: SIM905
+    update(con, "store.experiments", "experiment", [{k: each[k] for k in keys} for each in entries])
+
+
 def mark_out_of_date(con: Connection, problem: str) -> None:
     """All that a run would update. Each stays so until its next update."""
     known = entries(con)
@@ -178,24 +188,27 @@ def mark_out_of_date(con: Connection, problem: str) -> None:
             amend(con, entry, problem=problem)
 
 
-def pending(con: Connection, folder: Path, definitions: Iterable[Definition]) -> list[str]:
+def pending(con: Connection, definitions: Iterable[Definition]) -> list[str]:
     """Those whose recorded looks are not what their settings and sources now give."""
     known = entries(con)
     return [
         name
         for target in targets(con, definitions)
         for name in [target.definition.name]
-        if known[name]["stamp"] != target.stamp
-        or known[name]["problem"]
-        or not layout.experiment_file(folder, name).exists()
+        if known[name]["stamp"] != target.stamp or known[name]["problem"]
     ]
 
 
-def forget(con: Connection, folder: Path, what_if: str) -> None:
-    run(con, "delete from store.experiments where experiment = ?", [what_if])
-    path = layout.experiment_file(folder, what_if)
-    for leftover in path.parent.glob(f"{path.name}*"):
-        leftover.unlink()
+def discard_results(con: Connection, names: Collection[str]) -> None:
+    looks.delete_from(con, "store", dict.fromkeys(names, 1), looks.TABLES)
+    fresh = [{"experiment": name, "stamp": None, "updated_run": None} for name in names]
+    update(con, "store.experiments", "experiment", fresh)
+
+
+def forget(con: Connection, what_if: str) -> None:
+    with transaction(con):
+        discard_results(con, [what_if])
+        run(con, "delete from store.experiments where experiment = ?", [what_if])
 
 
 def original_of(name: str) -> str:

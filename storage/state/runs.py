@@ -1,24 +1,12 @@
 """The record that is only ever added to: runs, what each knew, and the alerts raised."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 
 from liftwatch.analysis.decision.alerts import Draft, Standing
-from liftwatch.analysis.decision.open_look import Doubt, OpenLook
-from liftwatch.storage import layout
-from liftwatch.storage.database import (
-    Connection,
-    Row,
-    attach_for_reading,
-    insert,
-    rows,
-    run,
-    scalar,
-)
-from liftwatch.storage.settings.definition import Definition
+from liftwatch.analysis.decision.open_look import OpenLook
+from liftwatch.storage.database import Connection, Row, insert, rows, run, scalar
 from liftwatch.storage.settings.tables import Channel
 
 ALERT_COLUMNS = "id, experiment, kind, arm, look, raised_at, message, evidence"
@@ -45,99 +33,42 @@ def end_run(
     )
 
 
-@contextmanager
-def reading_experiment(con: Connection, folder: Path, name: str) -> Iterator[Row]:
-    """Attaches an experiment's file as `experiment`, and yields its summary."""
-    attach_for_reading(con, layout.experiment_file(folder, name), "experiment")
-    try:
-        [summary] = rows(con, "from experiment.summary")
-        yield summary
-    finally:
-        run(con, "detach experiment")
-
-
-def open_look(con: Connection, definition: Definition) -> OpenLook:
-    [look] = rows(
-        con,
-        """
-        select looks.* exclude (written), as_of, in_several_arms,
-            (select detail from experiment.notes where reason = 'sample_ratio_mismatch')
-                as past_mismatch,
-            (
-                select sum(rows) filter (reason = 'orphan') / sum(rows)
-                from experiment.fates join experiment.summary on metric = primary_metric
-                where reason in ('orphan', 'counted', 'before_exposure') or reason like 'after_%'
-            ) as orphan_share
-        from experiment.looks join experiment.enrolment using (look) where not closed
-        """,
-    )
-    arms, trajectory = (
-        rows(con, f"from experiment.{table} where look = {look['look']}")
-        for table in ("arms", "trajectory")
-    )
-    look["segments"] = rows(con, "from experiment.segments")
-    doubts = [Doubt(*row) for row in run(con, "from experiment.doubts order by rowid")]
-    return OpenLook(
-        definition.name, definition.experiment.design, arms, trajectory, doubts=doubts, **look
-    )
-
-
-def progress(con: Connection) -> Row:
-    """How far the attached experiment has come, as columns of `store.experiments`.
-
-    `rows_seen` counts its own rows, as a shared source also brings those of others. `open_look`
-    changes with all that this look is estimated from.
+def with_other_counts(con: Connection, names: Collection[str]) -> set[str]:
+    """Of these experiments, those whose history ends with other counts under the same settings."""
+    query = """
+        select experiment
+        from (
+            select experiment, fingerprint, metric, arm, units, naive_diff from store.history
+            where experiment in $names qualify run = max(run) over (partition by experiment)
+        ) as before
+        join store.summaries using (experiment, fingerprint)
+        join (from store.trajectory where not closed) as now using (experiment, metric, arm)
+        where before.units <> now.units or before.naive_diff is distinct from now.naive_diff
     """
-    [found] = rows(
-        con,
-        """
-        select md5(list(
-                (fingerprint, look, as_of, since, enrolled, in_several_arms, totals, looks.reason)
-                order by metric, arm
-            )::varchar) as open_look,
-            (
-                select coalesce(sum(rows), 0) from experiment.fates
-                where reason not in ('unrelated', 'other_experiment', 'orphan')
-            ) as rows_seen
-        from experiment.totals join experiment.enrolment using (look)
-        join experiment.looks using (look), experiment.summary
-        where not closed
-        """,
-    )
-    return found
+    return {name for (name,) in run(con, query, {"names": [*names]})} if names else set()
 
 
-def has_other_counts(con: Connection, look: OpenLook, fingerprint: str) -> bool:
-    """Whether the history ends with other counts under the same settings."""
-    before = run(
-        con,
-        """
-        select metric, arm, units, naive_diff from store.history where experiment = ?
-        qualify run = max(run) over () and fingerprint = ?
-        """,
-        [look.experiment, fingerprint],
-    )
-    return any(
-        (units, diff) != (look.units, look.row(metric, arm).columns["naive_diff"])
-        for metric, arm, units, diff in before
-    )
-
-
-def add_history(con: Connection, run_id: int, look: OpenLook) -> None:
-    """The history keeps the columns that the store's migrations have given it."""
-    run(
-        con,
-        f"""
-        insert into store.history
-        select {", ".join(con.sql("from store.history").columns)}
-        from experiment.trajectory
-        join experiment.looks using (look)
-        join experiment.enrolment using (look)
-        cross join (select $run as run, $name as experiment, fingerprint from experiment.summary)
-        where look = {look.look}
-        """,
-        {"run": run_id, "name": look.experiment},
-    )
+def add_history(con: Connection, run_id: int, names: Sequence[str]) -> None:
+    """Their open looks. The history keeps the columns that the migrations have given it."""
+    if names:
+        run(
+            con,
+            f"""
+            insert into store.history
+            select {", ".join(con.sql("from store.history").columns)}
+            from (
+                select * replace ({run_id} as run), rowid as position
+                from store.trajectory where not closed and experiment in $names
+            )
+            join (
+                select experiment, verdict, verdict_arm, reason, srm_p from store.looks
+                where not closed
+            ) using (experiment)
+            join (select experiment, fingerprint from store.summaries) using (experiment)
+            order by position
+            """,
+            {"names": [*names]},
+        )
 
 
 def standing_alerts(con: Connection) -> dict[str, list[Standing]]:

@@ -7,6 +7,7 @@ import polars as pl
 from liftwatch.storage.database import Connection
 from liftwatch.storage.results.query import Results
 from liftwatch.storage.results.views import SCHEMA
+from liftwatch.storage.state.looks import Looked, save
 
 Tables = Mapping[str, pl.DataFrame]
 
@@ -15,9 +16,15 @@ _KEYS = ("metric", "look", "arm")
 _TOLERANCE = {"rel_tol": 1e-9, "abs_tol": 1e-12}
 
 
-def attached_tables(con: Connection) -> Tables:
-    """The attached experiment's tables, as they would be published."""
-    return {t: con.sql(SCHEMA[t].query).pl() for t in _COMPARED}
+def stored_tables(con: Connection, name: str, instead: Looked | None = None) -> Tables:
+    """As they would be published, now or after saving `instead`, which does not last."""
+    con.begin()
+    try:
+        save(con, 0, [instead] if instead else [])
+        own = "select * exclude (run) from ({}) where experiment = ?"
+        return {t: con.sql(own.format(SCHEMA[t].query), params=[name]).pl() for t in _COMPARED}
+    finally:
+        con.rollback()
 
 
 def published_tables(results: Results, name: str) -> Tables:

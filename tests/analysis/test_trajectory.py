@@ -1,11 +1,10 @@
 import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
-from rule_cases import experiment, values
+from rule_cases import analyse, experiment, values
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.totals import Totals
-from liftwatch.analysis.trajectory import analyse
 
 
 def test_rows_are_keyed_by_metric_look_and_arm():

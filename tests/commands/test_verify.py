@@ -67,7 +67,7 @@ def test_a_tampered_estimate_is_caught_twice_and_a_rerun_mends_it(stored):
 
 @pytest.mark.drill
 def test_a_tampered_total_in_the_private_state_is_caught(stored):
-    path = layout.experiment_file(stored.folder, "e")
+    path = layout.store_file(stored.folder)
     tamper(path, "update totals set total = total + 1 where look = 2 and arm = 0")
     result = stored.command("verify", "e", "--look", "6")
     assert result.exit_code == 1 and "totals.total differs" in result.stdout

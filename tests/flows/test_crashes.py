@@ -14,8 +14,9 @@ from projects import Sandbox
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.storage import layout
-from liftwatch.storage.database import is_passing, open_store
+from liftwatch.storage.database import is_passing
 from liftwatch.storage.results.views import VIEWS
+from liftwatch.storage.store import open_store
 
 pytestmark = pytest.mark.drill
 

@@ -97,7 +97,7 @@ def test_a_changed_setting_recomputes_only_what_it_affects(shipped, monkeypatch)
     assert shipped.shop(look_every=200, stale_after="9d").run_ok().updated == {}
 
     with monkeypatch.context() as patch:
-        patch.setattr("liftwatch.storage.state.looks.count", None)
+        patch.setattr("liftwatch.storage.counting.reading.reader.Reader.whole", None)
         shipped.shop(look_every=200, prior={"family": "normal", "sd": 0.05}).run_ok()
     assert shipped.rows(lift)[0][0] < before / 2
 
@@ -212,7 +212,7 @@ def test_no_stale_alert_after_the_end(shipped, four_days_later):
 def test_a_failed_step_keeps_the_old_looks_and_is_tried_again(shipped, monkeypatch):
     shipped.seen(("new", "A", "2026-03-12 10:00"), name="2")
     with monkeypatch.context() as patch:
-        patch.setattr(look, "update_own_file", lambda *_: 1 / 0)
+        patch.setattr(look, "update_together", lambda *_: 1 / 0)
         assert shipped.command("run").exit_code == 1
     [(units, problem)] = shipped.rows("select units, problem from experiments")
     assert units == 2000 and "ZeroDivisionError" in problem
@@ -247,13 +247,12 @@ def test_a_file_that_path_has_left_behind_is_pointed_out(shipped):
 
 @pytest.mark.drill
 @pytest.mark.parametrize("damage", ["deleted", "garbled"])
-def test_derived_files_are_made_again(shipped, damage):
+def test_the_results_are_made_again(shipped, damage):
     before = snapshot(shipped, ("looks", "trajectory", "history", "alerts"))
-    for path in (layout.results_file(shipped.folder), layout.experiment_file(shipped.folder, "e")):
-        path.unlink()
-        if damage == "garbled":
-            path.write_text("not a database" * 1000)
-    assert (shipped.run() if damage == "deleted" else shipped.rerun("e")).ok
+    (path := layout.results_file(shipped.folder)).unlink()
+    if damage == "garbled":
+        path.write_text("not a database" * 1000)
+    shipped.run_ok()
     assert_unchanged(shipped, before)
 
 

@@ -32,6 +32,5 @@ def test_older_files_are_migrated_once_and_keep_their_rows(stored, tmp_path, mon
     for _ in range(2):
         assert stored.run_ok().updated == {}
     assert stored.final("bought") == {"A": (10, 1, 1), "B": (10, 2, 2)}
-    for path in (layout.store_file(stored.folder), layout.experiment_file(stored.folder, "e")):
-        with duckdb.connect(path) as con:
-            assert con.execute("from later").fetchall() == []
+    with duckdb.connect(layout.store_file(stored.folder)) as con:
+        assert con.execute("from later").fetchall() == []

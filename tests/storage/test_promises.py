@@ -170,7 +170,7 @@ def test_withdrawn_rows_are_gone_and_the_folder_is_private(stored):
     rows = [(f"ann@{draw(40).hex()}", "A", "2026-03-05") for _ in range(20_000)]
     stored.seen(*rows, ("x", "ann@arm", "2026-03-05"), ("x", "A", "ann@time"), name="emails")
     stored.shop(look_every=5000).run_ok()
-    assert len(holding(stored.folder, b"ann@")) == 3
+    assert len(holding(stored.folder, b"ann@")) == 2
     size = store.stat().st_size
     stored.withdraw("seen/emails.csv")
     assert holding(stored.folder, b"ann@") == []

@@ -1,16 +1,16 @@
 """What a doubt may look at, and what it gives back."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, get_args
 
 import numpy as np
 
 from liftwatch.analysis.breakdown import Breakdown
 from liftwatch.analysis.decision.open_look import OpenLook
+from liftwatch.analysis.decision.tally import NO_COUNTS, NO_HOUR, Counts, Tally
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.totals import Enrolment, Floats, Totals
 
@@ -36,6 +36,7 @@ Fact = Literal[
     "foreign_text",  # labelled with a text and the file whose encoding cannot spell it
     "twin_columns",  # labelled with the column and the file that has it twice
     "currency",
+    "contested",  # aliases of several units
     "unexplained_sum",  # a mean adds up a unit's values, and no key says that it should
     # Of a metric's totals:
     "overfull_period",  # labelled with its date
@@ -43,20 +44,7 @@ Fact = Literal[
     "rising_totals",
 ]
 Measure = Literal["rows", "units"]
-
-
-class Count(NamedTuple):
-    label: str | None
-    arm: int | None
-    hour: int | None
-    """Since 1970."""
-    rows: int
-    units: int
-    phase: int | None = None
-
-
-Tally = Mapping[tuple[Fact, str | None, str], Sequence[Count]]
-"""By fact, metric and source."""
+_MEASURES = get_args(Measure)
 
 
 @dataclass(frozen=True)
@@ -85,6 +73,8 @@ class Facts:
     """From the first enrolment to the open look or to `end`. Empty without times."""
     phases: Sequence[slice]
     """Of `hours`: those that lie wholly in each phase. Without phases, one for them all."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """By metric, the source of links that its outcomes are read through."""
 
     @property
     def design(self) -> Design:
@@ -95,43 +85,55 @@ class Facts:
         return list(self.design.models)
 
     @property
-    def units(self) -> Floats:
-        """Enrolled in each arm, with the phases weighted as in `by_arm`."""
-        return np.asarray(self.enrolment.units[0] * self._weights[None])
+    def feeds(self) -> list[tuple[str | None, str]]:
+        """Each source that the exposures or a metric depend on."""
+        return [*self.sources.items(), *self.links.items()]
 
     @cached_property
-    def _weights(self) -> dict[int | None, Floats]:
-        """By phase and arm. They thin each phase to its smallest arm; None is for all phases."""
-        if self.enrolment.by_phase is None:
-            return defaultdict(lambda: np.ones(len(self.design.arms)))
-        [units] = self.enrolment.by_phase
-        kept = units.min(1, keepdims=True)
-        overall = kept.sum() / np.maximum(units.sum(0), 1)
-        return {None: overall, **dict(enumerate(kept / np.maximum(units, 1)))}
+    def units(self) -> Floats:
+        """Enrolled in each arm, with the phases weighted as in `by_arm`."""
+        by_phase = self.enrolment.by_phase
+        return np.asarray(self.enrolment.units[0] if by_phase is None else self._kept.sum(0))
 
-    def counts(self, fact: Fact, metric: str | None = None) -> Sequence[Count]:
-        return self.tally.get((fact, metric, self.sources[metric]), ())
+    @cached_property
+    def _kept(self) -> Floats:
+        """By phase and arm, the units left when each phase is thinned to its smallest arm."""
+        assert self.enrolment.by_phase is not None
+        [units] = self.enrolment.by_phase
+        return np.broadcast_to(units.min(1, keepdims=True), units.shape)
+
+    def counts(self, fact: Fact, metric: str | None = None, source: str | None = None) -> Counts:
+        return self.tally.get((fact, metric, source or self.sources[metric]), NO_COUNTS)
+
+    def labels(self, fact: Fact, metric: str | None = None) -> Sequence[str]:
+        return self.counts(fact, metric).labels
 
     def total(self, fact: Fact, metric: str | None = None, measure: Measure = "rows") -> int:
-        return sum(getattr(count, measure) for count in self.counts(fact, metric))
+        """Without those from before the first enrolment."""
+        counts = self.counts(fact, metric)
+        within = (counts.hour >= self.hours.start) | (counts.hour == NO_HOUR)
+        return round(float(counts.sums[_MEASURES.index(measure)] @ within))
 
     def by_arm(
         self, fact: Fact, metric: str | None, label: str | None = None, measure: Measure = "units"
     ) -> Floats:
         """As if every arm had the same mix of phases, since early units differ from late ones."""
-        found = np.zeros(len(self.design.arms))
-        for count in self.counts(fact, metric):
-            if label in (None, count.label):
-                found[count.arm] += getattr(count, measure) * self._weights[count.phase][count.arm]
-        return found
+        counts, arms = self.counts(fact, metric), len(self.design.arms)
+        sums = counts.sums[_MEASURES.index(measure)]
+        if label is not None:
+            sums = sums * np.array([each == label for each in counts.labels])[counts.label]
+        if self.enrolment.by_phase is not None:
+            sums = sums * (self._kept / np.maximum(self.enrolment.by_phase[0], 1)).flat[counts.cell]
+        return np.bincount(counts.cell % arms, sums, arms).astype(float)
 
     def by_hour(self, fact: Fact, metric: str | None = None, measure: Measure = "rows") -> Floats:
         """Shaped (hours, arms). What has no arm stands in the first column."""
-        found = np.zeros((len(self.hours), len(self.design.arms)))
-        for count in self.counts(fact, metric):
-            if count.hour is not None and count.hour in self.hours:
-                found[count.hour - self.hours.start, count.arm or 0] += getattr(count, measure)
-        return found.clip(0)  # running totals can be revised downward
+        counts, arms, hours = self.counts(fact, metric), len(self.design.arms), len(self.hours)
+        row = (counts.hour - (self.hours.start - 1)).clip(0, hours + 1)
+        sums = counts.sums[_MEASURES.index(measure)]
+        found = np.bincount(row * arms + counts.cell % arms, sums, (hours + 2) * arms)
+        # Running totals can be revised downward.
+        return np.maximum(found.reshape(-1, arms)[1:-1], 0.0)
 
     @cached_property
     def enrolled_by_hour(self) -> Floats:

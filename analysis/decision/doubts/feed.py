@@ -30,25 +30,25 @@ _MISREAD: dict[Fact, tuple[str, str]] = {
 
 
 def refused_files(facts: Facts) -> Iterator[Finding]:
-    for metric, source in facts.sources.items():
-        for count in facts.tally.get(("refused_file", None, source), ()):
-            files = "" if count.rows == 1 else f"{count.rows:,} files, such as "
-            what = f'Source "{source}" could not load {files}{count.label}'
+    for metric, source in facts.feeds:
+        for problem, count in facts.counts("refused_file", None, source).by_label().items():
+            files = "" if count == 1 else f"{count:,} files, such as "
+            what = f'Source "{source}" could not load {files}{problem}'
             yield Finding(
                 what, "Until it loads or is removed, rows may be missing.", metric, source
             )
 
 
 def no_files(facts: Facts) -> Iterator[Finding]:
-    for metric, source in facts.sources.items():
-        if facts.tally.get(("no_file", None, source)) and len(facts.hours) > _SLOW_START:
+    for metric, source in facts.feeds:
+        if facts.counts("no_file", None, source).labels and len(facts.hours) > _SLOW_START:
             yield Finding(f'Source "{source}" has no rows.', "Check its `path`.", metric, source)
 
 
 def lost_columns(facts: Facts) -> Iterator[Finding]:
     for metric, source in facts.sources.items():
-        for count in facts.counts("lost_column", metric):
-            what = f'Source "{source}" has lost the column {count.label}, which reads as blank.'
+        for label in facts.labels("lost_column", metric):
+            what = f'Source "{source}" has lost the column {label}, which reads as blank.'
             remedy = "Restore the column's name in that file, or withdraw the file."
             yield Finding(what, remedy, metric, source)
 
@@ -56,8 +56,8 @@ def lost_columns(facts: Facts) -> Iterator[Finding]:
 def misread_files(facts: Facts) -> Iterator[Finding]:
     for metric, source in facts.sources.items():
         for fact, (fault, remedy) in _MISREAD.items():
-            for count in facts.counts(fact, metric)[:1]:
-                what = f'Source "{source}" {fault.format(count.label)}'
+            for label in facts.labels(fact, metric)[:1]:
+                what = f'Source "{source}" {fault.format(label)}'
                 yield Finding(what, remedy, metric, source)
 
 

@@ -24,11 +24,11 @@ _ENOUGH_UNITS = 100
 def false_totals(facts: Facts) -> Iterator[Finding]:
     for metric in facts.metrics:
         source = facts.sources[metric]
-        for count in facts.counts("overfull_period", metric):
-            what = f'In source "{source}", the totals of {count.label} do not fit their units.'
+        for date in facts.labels("overfull_period", metric):
+            what = f'In source "{source}", the totals of {date} do not fit their units.'
             remedy = "Correct that row in a new file. If units return, export cumulative totals."
             yield Finding(what, remedy, metric, source)
-        if facts.counts("falling_totals", metric):
+        if facts.labels("falling_totals", metric):
             what = f'The counts of source "{source}" often fall, as running totals cannot.'
             yield Finding(what, "Check `cumulative`.", metric, source)
 
@@ -49,7 +49,7 @@ def all_converted(facts: Facts) -> Iterator[Finding]:
 
 def mixed_currencies(facts: Facts) -> Iterator[Finding]:
     for metric in facts.metrics:
-        marks = sorted(count.label or "" for count in facts.counts("currency", metric))
+        marks = facts.labels("currency", metric)
         meanings = [{mark, *_CODES.get(mark, "").split()} for mark in marks]
         if marks and not set.intersection(*meanings):
             yield Finding(

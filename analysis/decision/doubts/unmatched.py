@@ -1,6 +1,5 @@
 """Outcomes miss their units because of how the ids are written."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,9 +31,7 @@ def kinds_of_id(facts: Facts) -> Iterator[Finding]:
     """As when one arm logs more people in, and only those can be joined to their outcomes."""
     if changes_of_split(facts):
         return  # ids change with time too
-    sizes = Counter[str]()
-    for count in facts.counts("id_kind"):
-        sizes[count.label or ""] += count.units
+    sizes = facts.counts("id_kind").by_label()
     for kind in sorted(sizes, key=lambda kind: (sizes[kind], kind))[-_KINDS_TRIED:]:
         units = facts.by_arm("id_kind", None, kind)
         if p_of_equal_rates(units, facts.units) > 0.001:

@@ -5,120 +5,96 @@ their time has tripled. Each such *stretch* of looks is summed afresh. So no loo
 and all the stretches together cost a few times the last.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from liftwatch.analysis.keys import Percentile
 from liftwatch.analysis.metrics.kind import Value
-from liftwatch.storage.counting.looks import Looks
-from liftwatch.storage.counting.relations import Relation, from_frame, table
-from liftwatch.storage.database import Connection, literal, rows
-from liftwatch.storage.events.columns import NUMBER
-
-Values = Mapping[str, Sequence[Value]]
+from liftwatch.analysis.totals import Floats
+from liftwatch.storage.counting.arrays import Integers
+from liftwatch.storage.counting.by_unit.steps import Gains
 
 _DAY = 86_400
 
 
-def takes_a_level(value: Value) -> bool:
-    return isinstance(value.cap, Percentile) or value.up_to_quantile is not None
+class Dated(NamedTuple):
+    """A metric's gains, each with the slot of the first look that knows it, and its unit's cell."""
+
+    gains: Gains
+    slot: Integers
+    cell: Any
 
 
-def still_hold(
-    con: Connection, values: Values, looks: Looks, base_look: int, levels: Relation, sums: Relation
-) -> bool:
-    """Whether the looks after the base, whose `sums` these are, all lie in the last stretch."""
-    if not any(takes_a_level(value) for own in values.values() for value in own):
-        return True
-    query = f"""
-        select * from (from {levels} where until is null and units is not null)
-        join (select metric, sum(n) as n from {sums} where i = 0 and j = 0 group by all)
-            using (metric)
-    """
-    names = list(values)
-    return all(
-        last["start"] <= base_look
-        and not _is_due(last["n"] + units[-1], elapsed[-1], last["units"], last["elapsed"])
-        for last in rows(con, query)
-        for units, elapsed in [looks.growth(names.index(last["metric"]))]
-    )
+class Stretch(NamedTuple):
+    start: int
+    """Its first look."""
+    levels: Floats
+    """Shaped (values, arms): the most that a unit counts for or, for a quantile, that a counted
+    row may have. NaN is no limit."""
+    units: int = 0
+    elapsed: float = 0
+    """At its first look, as are the `units`."""
+
+
+def takes_levels(values: Sequence[Value]) -> bool:
+    return any(isinstance(v.cap, Percentile) or v.up_to_quantile is not None for v in values)
+
+
+def still_holds(last: Stretch, base_look: int, units: int, elapsed: float) -> bool:
+    """For all looks after the base, if the open one has so many `units` and is so old."""
+    return last.start <= base_look and not _is_due(units, elapsed, last.units, last.elapsed)
 
 
 def take_levels(
-    con: Connection, values: Values, arms: int, looks: Looks, dated: Relation
-) -> Relation:
-    """The `level` of each `metric`, `value` and `arm`, from the look `start` to before `until`.
-
-    It is the most that a unit counts for or, for a quantile, that a counted row may have.
-    `dated` has all the unit values, each with its `look`.
-    """
-    stretches = pl.DataFrame(
-        [
-            {"number": number, "metric": name, "value": index, "share": _share(value)} | stretch
-            for number, (name, own) in enumerate(values.items())
-            for stretch in (_stretches(looks, number) if any(map(takes_a_level, own)) else [{}])
-            for index, value in enumerate(own)
-        ],
-        {"number": int, "metric": str, "value": int, "share": float}
-        | {"start": int, "until": int, "units": float, "elapsed": float},
-    ).with_columns(pl.col("start").fill_null(1))
-    listed = from_frame(con, "stretches", stretches)
-    known = f"""(
-        select number, dated.value, start, arm, unit, amount, size
-        from {dated} as dated join {listed} as stretches
-            on dated.metric = number and dated.value = stretches.value and look <= start
-    )"""
-    taken = [
-        f"""select {number} as number, {index} as value, start, arm, level::{NUMBER} as level
-        from ({_level(value, f"(from {known} where number = {number} and value = {index})")})"""
-        for number, own in enumerate(values.values())
-        for index, value in enumerate(own)
-    ]
-    return table(
-        con,
-        "new_levels",
-        f"""
-        select stretches.* exclude (share), arms.arm, level
-        from {listed} as stretches cross join range({arms}) as arms(arm)
-        left join ({" union all ".join(taken)}) as taken
-            on taken.number = stretches.number and taken.value = stretches.value
-            and coalesce(taken.start = stretches.start, true)
-            and coalesce(taken.arm = arms.arm, true)
-        """,
-    )
+    values: Sequence[Value], arms: int, units: Integers, elapsed: Floats, shares: Iterable[Dated]
+) -> list[Stretch]:
+    """From look 0 on, at which `units` and `elapsed` begin. `shares` are read only if need be."""
+    fixed = np.array([[value.fixed_cap] * arms for value in values])
+    if not takes_levels(values):
+        return [Stretch(1, fixed)]
+    starts = [1]
+    while len(due := np.flatnonzero(_later_due(units, elapsed, starts[-1]))):
+        starts.append(starts[-1] + 1 + int(due[0]))
+    known = [[_known(values, arms, dated, start) for start in starts] for dated in shares]
+    stretches = []
+    for start, *of_shares in zip(starts, *known, strict=True):
+        levels = fixed.copy()
+        for index, arm in of_shares[0]:
+            value, sizes = values[index], np.concatenate([own[index, arm] for own in of_shares])
+            if value.up_to_quantile:
+                levels[index, arm] = _at_share(sizes, value.up_to_quantile)
+            elif (
+                isinstance(value.cap, Percentile) and (cap := _at_share(sizes, value.cap.share)) > 0
+            ):
+                levels[index] = cap
+        stretches.append(Stretch(start, levels, int(units[start]), float(elapsed[start])))
+    return stretches
 
 
-def _level(value: Value, known: Relation) -> str:
-    """By `start` and `arm`, from the unit values `known` at each start. NULL stands for all."""
-    at_share = f"quantile_disc(size, {_share(value)})"
-    if value.up_to_quantile:
-        return f"select start, arm, {at_share} as level from {known} group by all"
-    if isinstance(value.cap, Percentile):
-        return f"""
-            select start, null::tinyint as arm, nullif(greatest({at_share}, 0), 0) as level
-            from (select start, sum(amount) as size from {known} group by start, unit)
-            where size <> 0 group by all
-        """
-    fixed = 1 if value.is_flag else literal(value.cap) if value.cap else "null"
-    return f"select null::bigint as start, null::tinyint as arm, {fixed} as level"
+def _known(
+    values: Sequence[Value], arms: int, dated: Dated, start: int
+) -> dict[tuple[int, int], Floats]:
+    """By value and arm, the sizes to take a level from. A cap is one for all arms."""
+    chosen = np.flatnonzero(dated.slot <= start)
+    if dated.gains.size is not None:
+        size, of_arm = dated.gains.size[chosen], dated.cell[chosen] % arms
+        return {(0, arm): size[of_arm == arm] for arm in range(arms)}
+    _, sums = dated.gains.take(chosen).totals()
+    capped = [index for index, value in enumerate(values) if isinstance(value.cap, Percentile)]
+    return {(index, 0): sums[index][sums[index] != 0] for index in capped}
 
 
-def _share(value: Value) -> float | None:
-    return value.cap.share if isinstance(value.cap, Percentile) else value.up_to_quantile
+def _at_share(sizes: Floats, share: float) -> float:
+    rank = math.ceil(Fraction(str(share)) * len(sizes)) - 1
+    return float(np.partition(sizes, rank)[rank]) if len(sizes) else math.nan
 
 
-def _stretches(looks: Looks, number: int) -> Iterator[dict[str, Any]]:
-    units, elapsed = looks.growth(number)
-    start: int | None = 0
-    while start is not None:
-        due = np.flatnonzero(_is_due(units, elapsed, units[start], elapsed[start]))
-        until = next((int(look) for look in due if look > start), None)
-        stretch = {"start": start + 1, "until": until and until + 1}
-        yield stretch | {"units": float(units[start]), "elapsed": float(elapsed[start])}
-        start = until
+def _later_due(units: Integers, elapsed: Floats, start: int) -> Any:
+    return _is_due(units[start + 1 :], elapsed[start + 1 :], units[start], elapsed[start])
 
 
 def _is_due(units: Any, elapsed: Any, units_then: float, elapsed_then: float) -> Any:

@@ -1,115 +1,160 @@
-"""Sums for the open look in parts; `analysis/breakdown.py` names them."""
+"""Sums of the units' whole values, for the open look in parts; `analysis/breakdown.py` names them.
 
-from liftwatch.analysis.breakdown import SUMS
-from liftwatch.storage.counting.clock import HOUR, MICROSECOND, Clock
-from liftwatch.storage.counting.outcomes import Outcomes, unit_values
-from liftwatch.storage.counting.relations import Relation, by_number
-from liftwatch.storage.counting.units import Units
-from liftwatch.storage.database import literal
+They make a tally. Its topics are (`VALUES` or `PENDING`, metric, segment), and `UNITS` for the
+pending units themselves. The segment is "segment:N", `ENROLLED` with the day of enrolment in place
+of the hour, or `SINCE` with the date of enrolment × `MOST_DAYS` + the days since then.
+
+The sums are the units, and for each value its converters, its absolute sum, its sum, its squares
+and their *wear*; with two values, their product comes last. They are floating point, so taking a
+unit out again leaves rounding. The wear, to which squares are only ever added, bounds that.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from liftwatch.analysis.decision.tally import Counts, Entries, Tally
+from liftwatch.analysis.totals import Floats
+from liftwatch.storage.counting.arrays import Hashes, Integers
+from liftwatch.storage.counting.by_unit.steps import Steps
+from liftwatch.storage.counting.by_unit.units import Units
+from liftwatch.storage.counting.clock import DAY, FAR, Clock
+from liftwatch.storage.counting.sums.levels import Stretch
 from liftwatch.storage.settings.definition import Definition
 
-ENROLLED_DAY = -1
-"""Stands for the day of enrolment among the numbers of the `segments`."""
+VALUES, PENDING, UNITS = "values", "pending", "units"
+ENROLLED, SINCE = "enrolled", "since"
 MOST_DAYS = 366
-DAY_SCALE = 10**6
-"""The sums by day are of whole millionths, so that an update can take a unit out exactly."""
-
-_DAY = 24 * HOUR
-_OF_A_VALUE = ("({0} <> 0)::integer", "abs({0})", "{0}", "{0} * {0}")
-_TERMS = dict(
-    zip(SUMS[1:], [*(term.format(v) for v in "yx" for term in _OF_A_VALUE), "x * y"], strict=True)
-)
+PER_VALUE = 5
+_MOST_WEAR = 1e6
+_LARGEST_KEPT = 100
+"""Per arm. More than one, since the largest unit may later be refunded."""
 
 
-def by_segment(
-    definition: Definition, units: Units, changes: Relation, clock: Clock, base_look: int
-) -> Relation | None:
-    """What each `look` adds to a `metric`, by `segment`, `value`, `arm` and `stratum`.
+class Largest(NamedTuple):
+    """The units with the largest values in a metric."""
 
-    The tally has the units that enrolled. Look 0 here has, as a negative `n`, those among them
-    whose window is still open.
-    """
-    experiment, segments = definition.experiment, {}
+    size: Floats
+    key: Hashes
+    place: Integers
+    arm: Any
+
+    @classmethod
+    def among(cls, parts: Sequence["Largest"], arms: int) -> "Largest":
+        every, chosen = cls(*map(np.concatenate, zip(*parts, strict=True))), []
+        for arm in range(arms):
+            own = np.flatnonzero(every.arm == arm)
+            if len(own) > _LARGEST_KEPT:
+                own = own[every.size[own].argpartition(-_LARGEST_KEPT)[-_LARGEST_KEPT:]]
+            chosen.append(own)
+        return every.take(np.concatenate(chosen))
+
+    def take(self, chosen: Any) -> "Largest":
+        return Largest(*(column[chosen] for column in self))
+
+
+def whole_values(
+    definition: Definition, steps: Steps, clock: Clock, last: Mapping[str, Stretch], sign: int = 1
+) -> tuple[Entries, dict[str, Largest]]:
+    """Of all these units, whether or not their windows have closed."""
+    units, entries, largest = steps.units, [], {}
+    for name, unit, values in _by_unit(definition, steps, last):
+        terms = _terms(values, sign)
+        for segment, part in _segments(definition, units, unit, clock):
+            entries.append(((VALUES, name, segment), Counts.of(*terms, **part)))
+        if definition.exposures.time:
+            entries.append(((VALUES, name, SINCE), _by_day(definition, name, steps, sign)))
+        if len(values) == 1 and not definition.values[name][0].is_flag:
+            arms = definition.shape[1]
+            own = Largest(
+                np.abs(values[0]), units.key[unit], units.place[unit], units.cell[unit] % arms
+            )
+            largest[name] = Largest.among([own], arms)
+    return entries, largest
+
+
+def pending_values(
+    definition: Definition, steps: Steps, clock: Clock, last: Mapping[str, Stretch]
+) -> Entries:
+    """The same for the units whose windows are still open."""
+    windowed = {name: stretch for name, stretch in last.items() if definition.waits[name]}
+    for name, unit, values in _by_unit(definition, steps, windowed):
+        is_open = steps.units.place > clock.closes_until(definition, name) - definition.waits[name]
+        terms = _terms([value[is_open[unit]] for value in values], 1)
+        for segment, part in _segments(definition, steps.units, unit[is_open[unit]], clock):
+            yield (PENDING, name, segment), Counts.of(*terms, **part)
+        for segment, part in _segments(definition, steps.units, np.flatnonzero(is_open), clock):
+            yield (UNITS, name, segment), Counts.of(1, **part)
+
+
+def largest_counted(
+    definition: Definition, largest: Mapping[str, Largest], clock: Clock
+) -> Iterator[tuple[str, int, float]]:
+    """By metric and arm, among the units whose windows have closed."""
+    for name, own in largest.items():
+        own = own.take(own.place + definition.waits[name] <= clock.closes_until(definition, name))
+        for arm in np.unique(own.arm).tolist():
+            yield name, arm, float(own.size[own.arm == arm].max())
+
+
+def is_worn(parts: Tally) -> bool:
+    """Whether units have been taken out that dwarf those that are left."""
+    for counts in parts.values():
+        by_value = counts.sums[1 : 1 + (len(counts.sums) - 1) // PER_VALUE * PER_VALUE]
+        converters, _, _, squares, wear = by_value.reshape(
+            -1, PER_VALUE, len(counts.keys)
+        ).swapaxes(0, 1)
+        if ((converters > 0) & (wear > _MOST_WEAR * squares)).any():
+            return True
+    return False
+
+
+def _by_unit(
+    definition: Definition, steps: Steps, last: Mapping[str, Stretch]
+) -> Iterator[tuple[str, Integers, list[Floats]]]:
+    """For the metrics that are sums or their ratios, the units that have outcomes."""
+    for name, stretch in last.items():
+        if not definition.values[name][0].up_to_quantile and len(steps.units):
+            starts, sums = steps.gains[name].totals()
+            values = [
+                np.fmin(own, cap) for own, cap in zip(sums, stretch.levels[:, 0], strict=True)
+            ]
+            yield name, steps.gains[name].unit[starts], values
+
+
+def _segments(
+    definition: Definition, units: Units, unit: Integers, clock: Clock
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    cell = units.cell[unit]
     if clock.first_hour is not None:
-        segments[ENROLLED_DAY] = f"(greatest(place - {clock.first_hour}, 0) // {_DAY})::varchar"
-    segments |= {number: f"segment_{number}" for number in range(len(experiment.segments))}
-    if not (segments and (metrics := _metrics(definition))):
-        return None
-    if experiment.segments:
-        own = ", ".join(f"segment_{number}" for number in range(len(experiment.segments)))
-        traits = f"(select unit_hash, unit, {own} from {units.enrolled})"
-        changes = f"({changes} join {traits} using (unit_hash, unit))"
-    has_two = max(map(len, experiment.values.values())) > 1
-    sides = [
-        f"""select *, {look} as known, {sign} as sign, {state}_0::double as y,
-            {f"{state}_1::double" if has_two else 0} as x from {changes}"""
-        for look, sign, state in (
-            ("look", 1, "after"),
-            ("look", -1, "before"),
-            ("if(last, until, null)", -1, "after"),
+        day = np.maximum(units.place[unit] - clock.first_hour, 0) // DAY
+        yield ENROLLED, {"hour": day, "cell": cell}
+    for number, labels in enumerate(units.segments):
+        yield (
+            f"segment:{number}",
+            {"labels": labels.values, "label": labels.codes[unit], "cell": cell},
         )
-    ]
-    parts = (
-        f"unnest({list(segments)}) as segment, unnest([{', '.join(segments.values())}]) as value"
-    )
-    sums = ", ".join(f"fsum(sign * {term}) as {name}" for name, term in _TERMS.items())
-    queries = [
-        f"""
-        select {by_number("metric", metrics)} as metric, known as look, segment, value, arm,
-            stratum, {sums}
-        from (
-            select *, {parts} from ({" union all ".join(sides)})
-            where known > {base_look} and metric in {list(metrics)} and (y <> 0 or x <> 0)
-        )
-        group by all
-        """
-    ]
-    queries += [
-        f"""
-        select {literal(name)} as metric, 0 as look, segment, value, arm, stratum, -count(*) as n
-        from (select *, {parts} from {units.enrolled} where place > {closed}) group by all
-        """
-        for number, name in enumerate(experiment.metrics)
-        if number in metrics and (wait := experiment.wait_of(name) // MICROSECOND)
-        for closed in [clock.closes_until(definition, name) - wait]
-    ]
-    return f"({' union all by name '.join(queries)})"
 
 
-def by_day(definition: Definition, outcomes: Outcomes, sign: int = 1) -> str | None:
-    """A `metric` on each `day` after exposure, by `arm`, `stratum` and the date of enrolment.
-
-    That `cohort` is in days since 1970. A percentile cap is of the whole value, and left out.
-    """
-    if not (definition.exposures.time and (metrics := _metrics(definition))):
-        return None
-    values, limited = list(definition.experiment.values.values()), []
-    for index, name in enumerate("yx"):
-        own = {number: values[number][index] for number in metrics if index < len(values[number])}
-        most = {
-            n: 1 if v.is_flag else v.cap
-            for n, v in own.items()
-            if v.is_flag or isinstance(v.cap, float)
-        }
-        total = f"least(sum(if(value = {index}, amount, 0))::double, {by_number('metric', most)})"
-        limited.append(
-            f"round({DAY_SCALE} * greatest(least({total}, 1e10), -1e10))::hugeint as {name}"
-        )
-    return f"""
-        select {by_number("metric", metrics)} as metric, cohort, day, arm, stratum,
-            {", ".join(f"{sign} * sum({term}) as {name}" for name, term in _TERMS.items())}
-        from (
-            select metric, floor(place / {_DAY})::integer as cohort, arm, stratum,
-                greatest(happened - place, 0) // {_DAY} as day, {", ".join(limited)}
-            from {unit_values(definition, outcomes)}
-            where metric in {list(metrics)} and happened < place + {MOST_DAYS * _DAY}
-            group by metric, unit_hash, unit, cohort, arm, stratum, day
-        )
-        group by all
-    """
+def _by_day(definition: Definition, name: str, steps: Steps, sign: int) -> Counts:
+    """A percentile cap is of the whole value, and left out."""
+    gains = steps.gains[name]
+    place = steps.units.place[gains.unit]
+    day = np.maximum(gains.happened - place, 0) // DAY
+    if (is_out := (day >= MOST_DAYS) | (gains.happened == -FAR)).any():
+        gains, place, day = gains.take(np.flatnonzero(~is_out)), place[~is_out], day[~is_out]
+    starts, sums = gains.totals(day)
+    caps = (value.fixed_cap for value in definition.values[name])
+    terms = _terms([np.fmin(own, cap) for own, cap in zip(sums, caps, strict=True)], sign)
+    when = place[starts] // DAY * MOST_DAYS + day[starts]
+    return Counts.of(*terms, hour=when, cell=steps.units.cell[gains.unit[starts]])
 
 
-def _metrics(definition: Definition) -> dict[int, str]:
-    """Those that are sums or their ratios, by number, with their names as SQL."""
-    numbered = enumerate(definition.experiment.values.items())
-    return {number: literal(name) for number, (name, own) in numbered if not own[0].up_to_quantile}
+def _terms(values: Sequence[Floats], sign: int) -> list[Any]:
+    terms: list[Any] = [sign]
+    for value in values:
+        squares = value * value
+        terms += [sign * term for term in (1.0 * (value != 0), np.abs(value), value, squares)]
+        terms.append(squares)
+    return terms + [sign * values[0] * other for other in values[1:]]

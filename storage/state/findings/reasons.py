@@ -1,61 +1,52 @@
 """What became of an experiment's rows, and the mistakes in its arms that this shows."""
 
+from collections.abc import Sequence
+
+from liftwatch.analysis.decision.tally import NO_COUNTS
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.storage.database import Connection, literal, run, scalar
+from liftwatch.storage.counting.counted import Counted
+from liftwatch.storage.database import Row
 from liftwatch.storage.settings.definition import Definition
 
-MAX_UNNAMED_ARMS = 1000
 
-
-def save_reasons(con: Connection, definition: Definition) -> None:
-    """From the stored tally. Each reader has a row `counted`, if only with zero."""
+def fates_of(definition: Definition, counted: Counted) -> list[Row]:
+    """The rows of `fates`. Each reader has one for `counted`, if only with zero."""
     experiment = definition.experiment
-    readers = [
-        (literal(n), experiment.source_of(m)) for n, m in experiment.metrics.items() if m.has_rows
+    readers: list[tuple[str | None, str]] = [
+        (name, experiment.source_of(m)) for name, m in experiment.metrics.items() if m.has_rows
     ]
-    readers += [] if definition.exposures.count else [("null", experiment.source)]
-    zeros = ", ".join(
-        f"({name}, {literal(source)}, 'counted', null, 0)" for name, source in readers
-    )
-    run(
-        con,
-        f"""
-        delete from fates;
-        insert into fates
-        select metric, source, reason, label, sum(rows) from (
-            select metric, source, fact[8:] as reason, label, rows
-            from tally where fact like 'reason:%'
-            union all values {zeros}
+    readers += [] if definition.exposures.count else [(None, experiment.source)]
+    readers += [(name, of) for fact, name, of in counted.tally if fact == "reason"]
+    fates = []
+    for metric, source in dict.fromkeys(readers):
+        reasons, unknown = (
+            counted.tally.get((fact, metric, source), NO_COUNTS).by_label()
+            for fact in ("reason", "unknown_arm")
         )
-        group by all having sum(rows) <> 0 or (reason = 'counted' and label is null)
-        """,
-    )
-    _check_arm_names(con, definition)
+        rows: dict[tuple[str, str | None], int] = {("counted", None): 0}
+        for reason, count in reasons.items():
+            rows[("counted", reason) if reason == "twin" else (reason, None)] = count
+        rows.pop(("unknown_arm", None), None)
+        rows |= {("unknown_arm", label): count for label, count in unknown.items()}
+        fates += [
+            {"metric": metric, "source": source, "reason": reason, "label": label, "rows": count}
+            for (reason, label), count in rows.items()
+        ]
+    _check_arm_names(definition, fates, counted.by_phase[-1].sum(0).tolist())
+    return fates
 
 
-def _check_arm_names(con: Connection, definition: Definition) -> None:
+def _check_arm_names(definition: Definition, fates: list[Row], enrolled: Sequence[int]) -> None:
     """An arm with no units, beside an unnamed one of like size, is a misspelt name."""
     experiment, column = definition.experiment, definition.exposures.arm
     # Over totals there are no exposures, and the first metric's rows take their place.
     reader = next(iter(experiment.metrics)) if definition.exposures.count else None
-    rows = dict(
-        run(
-            con,
-            f"""
-            select label, rows from fates
-            where metric is not distinct from ? and reason in ('counted', 'unknown_arm')
-            limit {MAX_UNNAMED_ARMS + 2}
-            """,
-            [reader],
-        )
-    )
-    if len(rows) > MAX_UNNAMED_ARMS + 1:
-        raise UsageError(
-            f'the column "{column}" holds over {MAX_UNNAMED_ARMS:,} different values. Set `arm` '
-            f"under [sources.{experiment.source}] to the column that names the arm."
-        )
-    enrolled = scalar(con, "select enrolled from enrolment where not closed")
-    usual = rows.pop(None) / max(1, sum(units > 0 for units in enrolled))
+    rows = {
+        fate["label"]: fate["rows"]
+        for fate in fates
+        if fate["metric"] == reader and fate["reason"] in ("counted", "unknown_arm")
+    }
+    usual = rows.pop(None, 0) / max(1, sum(units > 0 for units in enrolled))
     candidates = [label for label, n in rows.items() if n > usual / 2]
     for arm, units in zip(experiment.arms, enrolled, strict=True):
         if candidates and not units:

@@ -4,13 +4,12 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from rule_cases import experiment, values
+from rule_cases import analyse, experiment, values
 
 from liftwatch.analysis.decision.outlook import check_rule, outlook
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.priors.families import normal
-from liftwatch.analysis.trajectory import analyse
 
 WINNER = "955/24343 1139/24600"
 

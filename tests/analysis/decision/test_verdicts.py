@@ -5,14 +5,13 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from rule_cases import experiment, open_look, values
+from rule_cases import analyse, experiment, open_look, values
 
 from liftwatch.analysis import wording
 from liftwatch.analysis.decision.verdicts import Verdict, judge
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.estimates.bayes_factor import bayes_factor
 from liftwatch.analysis.totals import Totals
-from liftwatch.analysis.trajectory import analyse
 
 WINNER = "955/24343 1139/24600"
 LEVEL = "500000/1000000 500000/1000000"

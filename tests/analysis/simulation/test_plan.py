@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from rule_cases import experiment
+from rule_cases import analyse, experiment
 
 from liftwatch.analysis.decision.verdicts import Verdict
 from liftwatch.analysis.design import Design, Model
@@ -27,7 +27,6 @@ from liftwatch.analysis.simulation.stopping import (
     shrunk_rules,
     thresholds_alone,
 )
-from liftwatch.analysis.trajectory import analyse
 
 
 def setting(rate=0.05, arms=2, model=None, guardrail=None, **sizes):

@@ -13,7 +13,6 @@ from projects import Sandbox
 from liftwatch.flows import look, steps
 from liftwatch.flows.dispatch import cluster
 from liftwatch.flows.orchestration.tracking import temporary_api
-from liftwatch.storage import layout
 
 pytestmark = pytest.mark.drill
 
@@ -69,16 +68,15 @@ def states(tasks):
 
 
 def many(project, count, **tables):
-    """Experiments `e0`... that differ in their looks; the file of `e1` cannot be opened."""
+    """Experiments `e0`... that differ in their looks; `e1` names an arm that is not there."""
     metric = {"type": "revenue", "source": "orders", "value": "amount"}
     experiments = {
         f"e{i}": {"source": "seen", "arms": ["A", "B"], "look_every": 300 + 50 * i}
         | {"metrics": {"spent": metric}}
         for i in range(count)
     }
-    winning(project, experiments=experiments, **tables)
-    layout.experiment_file(project.folder, "e1").mkdir(parents=True)
-    return project
+    experiments["e1"]["arms"] = ["A", "C"]
+    return winning(project, experiments=experiments, **tables)
 
 
 def test_a_run_shows_its_steps_verdicts_and_alerts(project, api, monkeypatch):
@@ -133,7 +131,7 @@ def test_tracked_commands_print_and_exit_like_direct_ones(tmp_path, api, monkeyp
     project, tracked = session("tracked-one")
     monkeypatch.delenv("PREFECT_API_URL")
     assert tracked == session("direct-one")[1]
-    assert [code for code, *_ in tracked] == [1, 0, 2, 0, 0, 2]
+    assert [code for code, *_ in tracked] == [2, 0, 2, 0, 0, 2]
     runs = api.runs_of(project)
     assert [run["state_type"] == "COMPLETED" for run in runs] == [not c for c, *_ in tracked]
     tasks = api.tasks(runs[0], 5)
@@ -146,14 +144,14 @@ def test_a_passing_error_is_retried(project, api, monkeypatch, tracked):
     monkeypatch.setattr(steps, "RETRY_SECONDS", (0, 0, 0))
     if not tracked:
         monkeypatch.delenv("PREFECT_API_URL")
-    faults, step = [OSError(errno.ESTALE, "Stale file handle")], look.update_own_file
+    faults, step = [OSError(errno.ESTALE, "Stale file handle")], look.update_together
 
     def flaky(*arguments):
         if faults:
             raise faults.pop()
         return step(*arguments)
 
-    monkeypatch.setattr(look, "update_own_file", flaky)
+    monkeypatch.setattr(look, "update_together", flaky)
     winning(project).run_ok()
     tries = [task["run_count"] for run in api.runs_of(project) for task in api.tasks(run, 4)]
     assert (faults, tries) == ([], [1, 2, 1, 1] if tracked else [])
@@ -220,7 +218,7 @@ def test_twenty_experiments_on_two_workers(tmp_path, api, workers, monkeypatch):
     spread = many(Sandbox(tmp_path / "spread"), 20, dask={"address": workers.scheduler_address})
     [problem] = spread.run().problems
     assert problem.startswith("e1: ")
-    assert sum(done := steps_done(workers)) == 20
+    assert sum(done := steps_done(workers)) == 4
     assert min(done) > 0
     [run] = api.runs_of(spread)
     assert [task for task in states(api.tasks(run, 23)) if task[1] == "FAILED"] == [
@@ -229,7 +227,7 @@ def test_twenty_experiments_on_two_workers(tmp_path, api, workers, monkeypatch):
 
     monkeypatch.delenv("PREFECT_API_URL")
     assert "nothing changed" in spread.rerun("e0").updated["e0"]
-    assert sum(steps_done(workers)) == 21
+    assert sum(steps_done(workers)) == 5
 
     alone = many(Sandbox(tmp_path / "alone"), 20)
     assert len(alone.run().updated) == 19

@@ -12,7 +12,7 @@ from projects import Sandbox
 from recount import as_time, recount
 
 from liftwatch.storage import layout
-from liftwatch.storage.counting.tally import summed
+from liftwatch.storage.counting.carried import unpacked
 
 ARMS = ["A", "B", "C"]
 FIRST = datetime(2026, 3, 1)
@@ -136,8 +136,10 @@ def assert_same_results(project, rebuilt):
 
 def tally(project):
     """All that the doubts rest on, which these stories are too small to raise."""
-    with duckdb.connect(layout.experiment_file(project.folder, "e"), read_only=True) as con:
-        return con.execute(f"from {summed('tally')} order by all").fetchall()
+    with duckdb.connect(layout.store_file(project.folder), read_only=True) as con:
+        [(packed,)] = con.execute("select packed from carried").fetchall()
+    found = unpacked(packed).tally.items()
+    return {topic: (own.labels, own.keys.tolist(), own.sums.tolist()) for topic, own in found}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

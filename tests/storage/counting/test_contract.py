@@ -1,46 +1,47 @@
 """Counting on tables in memory, with no file and no store."""
 
+import os
+import pickle
 from fractions import Fraction
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from liftwatch.analysis.metrics.kind import Term, Value
-from liftwatch.storage.counting.clock import Clock
-from liftwatch.storage.counting.count import Earlier, count
-from liftwatch.storage.counting.events import Rows
-from liftwatch.storage.counting.looks import Base, cut_looks
-from liftwatch.storage.counting.relations import from_frame
-from liftwatch.storage.counting.sums.exact import Sums, add_up, moments_of
-from liftwatch.storage.counting.tally import summed
-from liftwatch.storage.counting.units import Units
-from liftwatch.storage.database import attach_empty, memory_database, run
+from liftwatch.analysis.together import Shared
+from liftwatch.storage.counting.carried import unpacked
+from liftwatch.storage.counting.count import count
+from liftwatch.storage.counting.reading.reader import Job, Reader
+from liftwatch.storage.counting.reading.rows import Rows
+from liftwatch.storage.counting.reading.workspace import workspace
+from liftwatch.storage.database import lent, memory_database, run
 from liftwatch.storage.events.columns import key_expression
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.tables import Settings
-from liftwatch.storage.state.looks import save_totals
 
 BATCHES = 3
-METRICS = {
-    "bought": {"type": "conversion", "value": "amount"},
-    "spent": {"type": "revenue", "value": "amount", "cap": 30},
-}
+SPENT = {"type": "revenue", "value": "amount"}
+METRICS = {"bought": {"type": "conversion", "value": "amount"}, "spent": SPENT | {"cap": 30}}
+TIMED = {"time": "at", "id": "id"}
 SOURCES = {
-    "timed": {"time": "at", "id": "id"},
-    "untimed": {"rows": "events"},
-    "snapshots": {"rows": "snapshots"},
+    "timed": {"s": TIMED},
+    "untimed": {"s": {"rows": "events"}},
+    "snapshots": {"s": {"rows": "snapshots"}},
+    "nameless": {"s": {"time": "at", "unit": None}},
+    "linked": {"s": TIMED | {"alias": "login"}, "o": TIMED | {"unit": "login", "through": "s"}},
 }
+COLUMNS = ["user", "arm", "amount", "id", "login"]
 
 
-def define(source, metrics):
+def define(sources, metrics, **keys):
+    experiment = {"source": "s", "arms": ["A", "B"], "look_every": 4, "metrics": metrics} | keys
     document = {
-        "sources": {"s": {"unit": "user", "arm": "arm"} | source},
-        "experiments": {
-            "e": {"source": "s", "arms": ["A", "B"], "look_every": 4, "metrics": metrics}
-        },
+        "sources": {name: {"unit": "user", "arm": "arm"} | own for name, own in sources.items()},
+        "experiments": {"e": experiment},
     }
     return Definition.of("e", Settings.model_validate(document), document)
 
@@ -48,120 +49,151 @@ def define(source, metrics):
 @pytest.fixture(scope="module")
 def con():
     with memory_database("") as con:
-        attach_empty(con, "experiment")
-        run(con, "use experiment")
         yield con
 
 
-def stored(con, definition, events):
-    """`events` are (batch, taken back in, user, arm, hour, amount, id), each batch one file."""
-    names = ["added", "removed", "text:user", "text:arm", "hour", "text:amount", "text:id"]
-    types = [int, int, str, str, int, str, str]
-    frame = pl.DataFrame(events, dict(zip(names, types, strict=True)), orient="row")
+def store(con, definition, events):
+    """`events` are (batch, taken back in, hour, *COLUMNS), and each batch is one file."""
+    schema = dict.fromkeys(["added", "removed", "hour"], int) | {f"text:{c}": str for c in COLUMNS}
+    frame = pl.DataFrame(events, schema, orient="row").sort("added", maintain_order=True)
     time = "timestamp '2026-03-01' + to_hours(hour)" if definition.exposures.time else "null"
-    run(
-        con,
-        f"""
-        create or replace temp table stored as
-        select *, {key_expression(definition.exposures)} as key from (
-            select * exclude (hour), added as file, row_number() over () as line,
-                ({time})::timestamp as time, null::timestamp as day_end, false as fine,
-                "text:amount"::decimal(38, 15) as "number:amount"
-            from {from_frame(con, "given", frame.sort("added", maintain_order=True))}
-        )
-        """,
-    )
-    columns = dict.fromkeys(["user", "arm", "amount", "id"])
-    return lambda batch: {"s": Rows("stored", batch, columns)}
+    with lent(con, frame) as listed:
+        for name, source in definition.sources.items():
+            run(
+                con,
+                f"""
+                create or replace temp table {name} as
+                select *, line as row, {key_expression(source)} as key from (
+                    select * exclude (hour), added as file, row_number() over () as line,
+                        ({time})::timestamp as time, null::timestamp as day_end, false as fine,
+                        "text:amount"::decimal(38, 15) as "number:amount"
+                    from {listed}
+                )
+                """,
+            )
 
 
-def state(con):
-    tables = ("enrolment", "totals", "sums", summed("tally"))
-    return [run(con, f"from {table} order by all") for table in tables]
+def counted(con, definition, batch, scratch, earlier=None):
+    columns = dict.fromkeys(COLUMNS)
+    sources = {n: Rows(n, source, n, batch, columns) for n, source in definition.sources.items()}
+    with workspace(con, scratch) as space:
+        return Shared(count)(Reader(space), Job(definition, sources), earlier)
 
 
-USERS = [f"u{number}" for number in range(40)]
-ORDINARY = [(1, None, user, "AB"[i % 2], i, str(i % 3), None) for i, user in enumerate(USERS * 2)]
+def by_look(found):
+    """Every number of each look."""
+    grids = [found.as_of.astype(np.int64), found.by_phase, found.in_several_arms]
+    for whole, _, cap in found.metrics.values():
+        grids += [whole.n, *whole.converters, *whole.total, *whole.products.values(), cap]
+    rows = np.column_stack([np.reshape(grid, (len(found.as_of), -1)) for grid in grids])
+    return dict(enumerate(np.nan_to_num(rows, nan=-1).tolist(), start=found.first_look))
+
+
+def assert_same_tallies(one, other):
+    for ours, theirs in ((one.tally, other.tally), (one.parts, other.parts)):
+        assert ours.keys() == theirs.keys()
+        for topic, counts in ours.items():
+            assert (counts.labels, *counts.keys) == (theirs[topic].labels, *theirs[topic].keys)
+            # Past those comes the wear, which tells how the sums came about.
+            np.testing.assert_allclose(counts.sums[:5], theirs[topic].sums[:5], 1e-9, 1e-9)
+
+
+USERS = [f"u{number}" for number in range(60)]
+ORDINARY = [
+    (1, None, i, user, "AB"[i % 2], str(i % 3), None, f"l{user}")
+    for i, user in enumerate(USERS * 2)
+]
 EVENTS = st.tuples(
     st.integers(1, BATCHES),
     st.sampled_from([None, None, None, BATCHES]),
-    st.sampled_from([*USERS[24:], "U39", "new", "newer", "newest", None]),
+    st.integers(30, 150),
+    st.sampled_from([*USERS[44:], "U59", "new", "newer", "newest", None]),
     st.sampled_from(["A", "B", None]),
-    st.integers(20, 110),
     st.sampled_from(["19.99", "5", "-5", "0", "1000000000", None]),
     st.sampled_from([None, "x", "y"]),
+    st.sampled_from(["lu50", "lu51", "LU52", "u53", "shared", None]),
 ).filter(lambda event: event[0] != event[1])
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=[pytest.mark.drill] * (kind != "timed")) for kind in SOURCES]
-)
+@pytest.mark.parametrize("kind", SOURCES)
 @settings(
-    max_examples=4,
+    max_examples=int(os.environ.get("LIFTWATCH_SEEDS", 4)),
     derandomize=True,
     deadline=None,
     database=None,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-@given(st.lists(EVENTS, min_size=12, max_size=25))
-def test_any_batches_end_as_one_count_of_them_all(con, kind, events):
-    windowed = {"soon": METRICS["spent"] | {"window": "5h"}} if kind == "timed" else {}
-    definition = define(SOURCES[kind], METRICS | windowed)
-    rows, earlier = stored(con, definition, ORDINARY + events), None
+@given(st.lists(EVENTS, min_size=8, max_size=25))
+def test_any_batches_or_shares_end_as_one_count_of_them_all(con, tmp_path, kind, events):
+    metrics = (
+        METRICS | {"soon": SPENT | {"window": "5h"}} if "time" in SOURCES[kind]["s"] else METRICS
+    )
+    if kind == "linked":
+        metrics = {name: metric | {"source": "o"} for name, metric in metrics.items()}
+    definition = define(SOURCES[kind], metrics, segments=["amount"])
+    store(con, definition, ORDINARY + events)
+    looks, carried = {}, None
     for batch in range(1, BATCHES + 1):
-        save_totals(con, definition, counted := count(con, definition, rows(batch), earlier))
-        earlier = Earlier(
-            {"s": batch},
-            "enrolment",
-            "tally",
-            Sums("sums", "largest", "levels", "bins"),
-            counted.clock,
+        last, carried = counted(con, definition, batch, tmp_path, carried)
+        looks = {look: row for look, row in looks.items() if look < last.first_look} | by_look(last)
+        carried = unpacked(carried.packed())
+    whole, _ = counted(con, definition, BATCHES, tmp_path)
+    with patch.dict(os.environ, LIFTWATCH_ROWS_AT_ONCE="400"):
+        in_shares, _ = counted(con, definition, BATCHES, tmp_path)
+    assert looks == by_look(whole) == by_look(in_shares)
+    assert_same_tallies(last, whole)
+    assert_same_tallies(in_shares, whole)
+
+
+def test_sums_and_cross_products_by_stratum_equal_those_of_each_look_counted_afresh(con, tmp_path):
+    rng, days = np.random.default_rng(0), ["2026-03-01", "2026-03-05", "2026-03-09"]
+    definition = define(
+        {"s": {"time": "at", "rows": "events"}},
+        {
+            "above": SPENT | {"cap": 60, "where": {"id": "x"}},
+            "below": SPENT | {"where": {"id": "y"}},
+            "m": {"type": "ratio", "numerator": "above", "denominator": "below"},
+        },
+        phases=[{"from": day, "split": [1, 1]} for day in days],
+    )
+    arms = rng.integers(2, size=30)
+    amounts = [
+        (unit, 10 * unit + rng.integers(200), rng.integers(2), Fraction(int(cents), 100))
+        for unit, cents in zip(
+            rng.integers(30, size=150), rng.integers(-500, 5000, 150), strict=True
         )
-    in_batches = state(con)
-    save_totals(con, definition, count(con, definition, rows(BATCHES)))
-    assert in_batches == state(con)
+    ]
+    events = [(1, None, 10 * u, f"u{u}", "AB"[arm], None, None, None) for u, arm in enumerate(arms)]
+    events += [
+        (1, None, at, f"u{u}", None, str(float(x)), "xy"[i], None) for u, at, i, x in amounts
+    ]
+    store(con, definition, events)
+    found, _ = counted(con, definition, 1, tmp_path)
+
+    def afresh(look, arm, stratum):
+        """Shaped (values, units)."""
+        until, values = 10 * (4 * look + 3) if look < 7 else np.inf, np.zeros((30, 2), object)
+        for unit, at, value, amount in amounts:
+            values[unit, value] += amount * int(at <= until)
+        hours = 10 * np.arange(30)
+        own = (hours <= until) & (arms == arm)
+        own &= stratum is None or np.minimum(hours // 96, 2) == stratum
+        return np.minimum(values[own], [60, 10**9]).T
+
+    whole, phases, _ = found.metrics["m"]
+    assert len(phases) == 3 and whole.n.shape == (8, 2)
+    for stratum, moments in [(None, whole), *enumerate(moments for moments, _ in phases)]:
+        for cell in np.ndindex(8, 2):
+            values = afresh(*cell, stratum)
+            assert moments.n[cell] == len(values[0])
+            assert [total[cell] for total in moments.total] == [float(v.sum()) for v in values]
+            for (i, j), product in moments.products.items():
+                a, b = values[i], values[j]
+                exact = (a * b).sum() - Fraction(a.sum() * b.sum()) / max(len(a), 1)
+                assert product[cell] == pytest.approx(float(exact), rel=1e-12, abs=1e-12)
 
 
-def test_sums_and_cross_products_by_stratum_equal_those_of_each_look_counted_afresh(con):
-    rng, definition = np.random.default_rng(0), define({"time": "at"}, {"m": METRICS["spent"]})
-    units = pl.DataFrame({"number": range(30)}).with_columns(
-        unit=pl.col("number").cast(str),
-        unit_hash=pl.col("number").hash(),
-        key=pl.col("number").hash(),
-        place=10 * pl.col("number"),
-        arm=rng.integers(2, size=30),
-        stratum=rng.integers(3, size=30),
-    )
-    amounts = units.sample(150, with_replacement=True, seed=1).with_columns(
-        metric=0,
-        size=0,
-        value=rng.integers(2, size=150),
-        known_at=pl.col("place") + rng.integers(200, size=150),
-        amount=(pl.Series(rng.integers(-500, 5000, 150)) / 100).cast(pl.Decimal(38, 15)),
-    )
-    enrolled = Units(from_frame(con, "some_units", units), strata=3)
-    looks = cut_looks(con, definition, enrolled, Clock(), Base())
-    values = {"m": (Value((Term("m"),), cap=60), Value((Term("m"),)))}
-    sums, _ = add_up(con, values, 2, from_frame(con, "some_amounts", amounts), looks)
-
-    def afresh(look, arm, stratum=None):
-        """Shaped (units, values)."""
-        until = 10 * (4 * look - 1) if look < 8 else np.inf
-        own = units.filter(pl.col("place") <= until, arm=arm)
-        found = np.zeros((30, 2), object)
-        for row in amounts.filter(pl.col("known_at") <= until).to_dicts():
-            found[row["number"], row["value"]] += Fraction(row["amount"])
-        own = own if stratum is None else own.filter(stratum=stratum)
-        return np.minimum(found[own["number"].to_numpy()], [60, 10**9])
-
-    by_stratum = run(con, f"select look, arm, stratum, i, n, total from {sums.exact} where i = j")
-    assert len(by_stratum) == 8 * 2 * 3 * 2
-    for *cell, i, n, total in by_stratum:
-        assert (n, total) == (len(afresh(*cell)), afresh(*cell)[:, i].sum())
-    for *cell, i, j, product in run(
-        con, f"select look, arm, i, j, product from {moments_of(sums.exact)}"
-    ):
-        a, b = afresh(*cell)[:, i], afresh(*cell)[:, j]
-        exact = (a * b).sum() - Fraction(a.sum() * b.sum()) / max(len(a), 1)
-        assert product == pytest.approx(float(exact), rel=1e-12, abs=1e-12)
+def test_what_is_carried_can_hold_no_code():
+    plain = pickle.dumps(os.getcwd)
+    assert unpacked(len(plain).to_bytes(8) + pa.compress(plain, "lz4", asbytes=True)) is None

@@ -15,7 +15,7 @@ from liftwatch.storage.settings.tables import Source
 
 RUN = """
 import sys, datetime, pathlib
-from liftwatch.storage import database
+from liftwatch.storage.store import open_store
 from liftwatch.storage.events import ingest, rules
 from liftwatch.storage.sources.files import Files
 from liftwatch.storage.settings import project_file
@@ -23,7 +23,7 @@ folder = pathlib.Path(sys.argv[1])
 settings = project_file.load_settings(folder)
 opened = []
 sys.addaudithook(lambda event, given: event == "open" and opened.append(str(given[0])))
-with database.open_store(folder) as con:
+with open_store(folder) as con:
     given = settings.sources["s"], [*settings.experiments.values()], datetime.datetime(2026, 6, 1)
     ingest.ingest(con, folder, [Files(con, folder, rules.Rules("s", *given), 9)])
 assert not [path for path in opened if path.endswith(".csv")]

@@ -80,7 +80,7 @@ def test_a_column_that_a_migration_adds_is_published(with_new_rows, tmp_path, mo
     step, known = tmp_path / "999_later.sql", database._migrations
     step.write_text("alter table trajectory add column later double default 7;")
     monkeypatch.setattr(
-        database, "_migrations", lambda kind: known(kind) + [step] * (kind == "experiment")
+        database, "_migrations", lambda kind: known(kind) + [step] * (kind == "store")
     )
     with_new_rows.run_ok()
     assert with_new_rows.rows("select distinct units, later from latest") == [(201, 7)]

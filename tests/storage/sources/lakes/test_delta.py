@@ -151,7 +151,9 @@ def test_a_misspelt_column_is_a_mistake_also_when_it_shows_only_after_loading(st
 
 def test_init_drafts_from_a_table_as_it_is_now(project):
     append(project.folder / "seen", *range(10, 40), options=BY_ARM, amount=0.0)
-    append(project.folder / "seen", *range(10), options=BY_ARM, amount=9.5).delete("\"user\" = 'u1'")
+    append(project.folder / "seen", *range(10), options=BY_ARM, amount=9.5).delete(
+        "\"user\" = 'u1'"
+    )
     with chdir(project.folder):
         assert project.command("init", "seen").exit_code == 0
     assert 'path = "seen"' in (project.folder / "liftwatch.toml").read_text()

@@ -1,10 +1,11 @@
 """A source's rows at one batch, with the repeats among them marked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from liftwatch.storage.counting.relations import Relation, shared_hashes, table
-from liftwatch.storage.database import Connection, literal
+from liftwatch.storage.counting.by_unit.reasons import Reason
+from liftwatch.storage.counting.reading.workspace import Relation, Workspace
+from liftwatch.storage.database import literal
 from liftwatch.storage.events.columns import (
     column_key,
     matches,
@@ -16,58 +17,74 @@ from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.tables import Source
 
 _TIMING = ("place", "time", "day_end", "fine")
+_ALIASES = 0x5851F42D4C957F2D
 
 
 @dataclass(frozen=True)
 class Rows:
     """Which of a source's rows to count."""
 
-    table: str
-    """Laid out as `events/columns.py` says."""
+    name: str
+    source: Source = field(compare=False)
+    table: Relation
+    """Laid out as `events/columns.py` says, with each one's `row` in the stored table."""
     batch: int
-    columns: Mapping[str, Sequence[int] | None]
+    columns: Mapping[str, Sequence[int] | None] = field(compare=False)
     """Its text columns, each with the files that have it; None if all do."""
     wanted: str = "true"
     """The other rows of `table` only help to tell which are repeats."""
+    set_aside: bool = False
+    """Whether to take the rows that could not be read, in place of those that count."""
 
     @property
     def present(self) -> str:
+        if self.set_aside:
+            return "added is null and removed is null"
         return f"added <= {self.batch} and coalesce(removed > {self.batch}, true)"
+
+    @property
+    def node(self) -> str:
+        """SQL for the `key`, told apart by its kind: the account 17 is not the user 17."""
+        return as_alias("key") if self.source.through else "key"
+
+
+Sources = Mapping[str, Rows]
+
+
+def as_alias(key: str) -> str:
+    """Twice gives the key again."""
+    return f"xor({key}, {_ALIASES}::ubigint)"
 
 
 def place_of(source: Source) -> str:
     return "epoch_us(time)" if source.time else "((file::bigint << 32) + line)"
 
 
-def select_events(con: Connection, definition: Definition, name: str, rows: Rows) -> Relation:
-    """The stored columns, and `unit`, `unit_hash`, `place` and `repeat`.
+def select_events(space: Workspace, definition: Definition, rows: Rows) -> Relation:
+    """The stored columns, and `place` and `repeat`, which is 0 or a `Reason`.
 
-    `repeat` is NULL, "twin" (identical to another row, but real), "repeat", "conflicting_id" or
-    "superseded". Rows that share an id all have the time of the earliest.
+    Rows that share an id all have the time of the earliest.
     """
-    source = definition.sources[name]
-    unit, unit_hash = (text_column(source.unit), "key") if source.unit else ("rowid", "hash(rowid)")
     stored = f"""
-        select *, rowid as row, {unit} as unit, {unit_hash} as unit_hash,
-            {place_of(source)} as place
+        select *, coalesce({place_of(rows.source)}, 0) as place
         from {rows.table} where {rows.present} and {rows.wanted}
     """
-    if not (repeats := _repeats(con, definition, name, rows)):
-        return f"(select *, null::varchar as repeat from ({stored}))"
+    if not (repeats := _repeats(space, definition, rows)):
+        return f"(select *, 0::tinyint as repeat from ({stored}))"
     retimed = [f"if(first is null, {column}, first.{column}) as {column}" for column in _TIMING]
     return f"""(
-        select stored.* replace ({", ".join(retimed)}), repeat
+        select stored.* replace ({", ".join(retimed)}), coalesce(repeat, 0)::tinyint as repeat
         from ({stored}) as stored left join {repeats} using (row)
     )"""
 
 
-def row_text(definition: Definition, name: str, rows: Rows, *, shared: bool = False) -> str:
+def row_text(definition: Definition, rows: Rows, *, shared: bool = False) -> str:
     """SQL for all that a row says, as one text that ignores how it was spelled.
 
     With `shared`, leaves out the columns that some file in the window `event` lacks.
     """
-    source = definition.sources[name]
-    numbers = number_columns(name, source, [definition.experiment])
+    source = rows.source
+    numbers = number_columns(rows.name, source, [definition.experiment])
     parts = ["epoch_us(time)"]
     for column, files in sorted(rows.columns.items()):
         if column != column_key(source.time or ""):
@@ -78,12 +95,13 @@ def row_text(definition: Definition, name: str, rows: Rows, *, shared: bool = Fa
     return f"concat_ws(chr(31), {', '.join(parts)})"
 
 
-def _repeats(con: Connection, definition: Definition, name: str, rows: Rows) -> Relation | None:
+def _repeats(space: Workspace, definition: Definition, rows: Rows) -> Relation | None:
     """The `row`s that are a `repeat`, or whose id had the timing `first` before."""
-    source, experiment = definition.sources[name], definition.experiment
-    has_outcomes = name in map(experiment.source_of, experiment.metrics.values())
-    # Enrolment takes each unit's first exposure, so only an id can change what it sees.
-    if not (source.id or (source.unit and has_outcomes)):
+    source, experiment = rows.source, definition.experiment
+    # Enrolment takes each unit's first exposure, and a link holds however often it is given.
+    replaces_links = source.alias and source.rows in ("snapshots", "revisions")
+    matters = experiment.metrics_of(rows.name) or replaces_links
+    if rows.set_aside or not (source.id or (source.unit and matters)):
         return None
 
     event_id = text_column(source.id) if source.id else "null::varchar"
@@ -94,21 +112,20 @@ def _repeats(con: Connection, definition: Definition, name: str, rows: Rows) -> 
         f"if({event_id} is null, {'key' if snapshots else 'hash(key, time)'}, hash({event_id}))"
     )
     mergeable = f"{rows.present} and coalesce({event_id}, {unit}) is not null"
-    if not (shared := shared_hashes(con, f"select {suspect} from {rows.table} where {mergeable}")):
+    if not (shared := space.shared_hashes(f"select {suspect} from {rows.table} where {mergeable}")):
         return None
 
     files_add_up = bool(replaced_by) or (source.rows == "events" and not source.time)
-    return table(
-        con,
-        f"repeats_{list(definition.sources).index(name)}",
+    belongs = experiment.where if snapshots and rows.name == experiment.source else {}
+    return space.table(
         f"""
         with compared as (
-            select rowid as row, file, line, {place_of(source)} as place, time, day_end,
+            select row, file, line, {place_of(source)} as place, time, day_end,
                 coalesce(fine, false) as fine, {"part" if source.cursor else 0} as reading,
                 {event_id} as id, {unit} as unit,
-                {matches(experiment.where if name == experiment.source else {})} as belongs,
-                {row_text(definition, name, rows)} as whole,
-                {row_text(definition, name, rows, shared=True)} as shared
+                {matches(belongs)} as belongs,
+                {row_text(definition, rows)} as whole,
+                {row_text(definition, rows, shared=True)} as shared
             from {rows.table}
             where {mergeable} and {suspect} in (from {shared})
             window event as (partition by id, if(id is null, (unit, time), null))
@@ -125,10 +142,11 @@ def _repeats(con: Connection, definition: Definition, name: str, rows: Rows) -> 
         )
         select row, case
             when row_number() over copies > 1
-                then if(shared = first(shared) over copies, 'repeat', 'conflicting_id')
+                then if(shared = first(shared) over copies,
+                    {Reason.REPEAT}, {Reason.CONFLICTING_ID})
             when id is null and file < max(file) over (partition by {replaced_by or "row"})
-                then 'superseded'
-            when occurrence > 1 and not fine then 'twin'
+                then {Reason.SUPERSEDED}
+            when occurrence > 1 and not fine then {Reason.TWIN}
         end as repeat,
         if(id is null, null, nullif(min(timing) over (partition by id), timing)) as first
         from (select *, struct_pack({", ".join(_TIMING)}) as timing from numbered)

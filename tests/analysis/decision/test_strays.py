@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from liftwatch.analysis.strays import first_hour, last_hour
+from liftwatch.analysis.decision.strays import first_hour, last_hour
 
 
 def by_hour(times):

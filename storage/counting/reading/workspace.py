@@ -1,0 +1,92 @@
+"""A connection that asks nothing twice, for as long as the store does not change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from liftwatch.storage.database import Connection, lent, run
+
+Relation = str
+"""SQL that can follow `from`: a table's name, or a query in brackets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace:
+    con: Connection
+    scratch: Path
+    _tables: dict[str, Relation] = field(default_factory=dict)
+    _answers: dict[str, list[tuple[Any, ...]]] = field(default_factory=dict)
+    _shared: dict[str, Relation | None] = field(default_factory=dict)
+
+    def table(self, query: str) -> Relation:
+        if query not in self._tables:
+            run(self.con, f"create temp table {(name := f'work_{uuid4().hex}')} as {query}")
+            self._tables[query] = name
+        return self._tables[query]
+
+    def answer(self, query: str) -> list[tuple[Any, ...]]:
+        if query not in self._answers:
+            self._answers[query] = run(self.con, query)
+        return self._answers[query]
+
+    def size(self, relation: Relation) -> int:
+        return int(self.answer(f"select count(*) from {relation}")[0][0])
+
+    def shared_hashes(self, query: str) -> Relation | None:
+        """The `hash` values that `query` gives more than once, if any.
+
+        Most events have one row, so only rows with these hashes need the exact and slow treatment.
+        """
+        if query not in self._shared:
+            buffer = bytearray()  # filled batch by batch, so that memory holds the column only once
+            for batch in self.con.sql(query).to_arrow_reader(1 << 20):
+                buffer += batch.column(0).buffers()[1].slice(0, 8 * len(batch))
+            hashes = np.frombuffer(buffer, np.uint64)
+            hashes.sort()  # several times faster than grouping in SQL
+            again = hashes[1:] == hashes[:-1]
+            again[1:] &= ~again[:-1]
+            self._shared[query] = None
+            if again.any():
+                with lent(self.con, {"hash": hashes[1:][again]}) as shared:
+                    self._shared[query] = self.table(f"from {shared}")
+        return self._shared[query]
+
+
+@contextmanager
+def workspace(con: Connection, scratch: Path) -> Iterator[Workspace]:
+    run(con, "set arrow_large_buffer_size = true")
+    yield (space := Workspace(con, scratch))
+    run(con, "reset arrow_large_buffer_size")
+    for name in space._tables.values():
+        run(con, f"drop table {name}")
+
+
+# Arrow's own ways to and from numpy import pandas, which takes as long as a small update.
+
+
+def to_numpy(array: pa.Array, dtype: Any) -> NDArray[Any]:
+    """Where it is null, the value is arbitrary."""
+    if dtype is bool:
+        return _bits(array, 1)
+    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset :][: len(array)]
+
+
+def is_valid(array: pa.Array) -> NDArray[np.bool_]:
+    return _bits(array, 0) if array.null_count else np.ones(len(array), bool)
+
+
+def take(array: pa.Array, index: NDArray[Any]) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(index, np.int64))
+    return array.take(pa.Array.from_buffers(pa.int64(), len(index), [None, buffer]))
+
+
+def _bits(array: pa.Array, buffer: int) -> NDArray[np.bool_]:
+    bits = np.unpackbits(np.frombuffer(array.buffers()[buffer] or b"", np.uint8), bitorder="little")
+    return bits[array.offset :][: len(array)].view(bool)
