@@ -11,7 +11,7 @@ from liftwatch.flows.requests import Request, utc_now
 from liftwatch.storage.database import Connection
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
-from liftwatch.storage.events.withdrawal import erase_pending
+from liftwatch.storage.removal.purging import purge_pending
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.project_file import parse_settings, read_document, refusal
 from liftwatch.storage.settings.tables import Channel, Settings
@@ -58,7 +58,7 @@ def take_in(
 
         names = {name for definition in chosen for name in definition.sources}
         run = runs.next_run(con)
-        erase_pending(con, folder)
+        purge_pending(con, folder)
         experiments = [definition.experiment for definition in definitions.values()]
         readers = [
             kind(con, folder, Rules(name, source, experiments, started), run, reread=reread)
@@ -69,6 +69,7 @@ def take_in(
         ]
         loaded = ingest(con, folder, readers, progress)
         problems += loaded.problems
+        purge_pending(con, folder)  # of a column that is ignored from now on
 
         registry.register(con, chosen, overrides, settings.experiments, started)
         runs.begin_run(con, run, request.command, started, loaded.files, loaded.rows)

@@ -1,5 +1,6 @@
 """Changes that a person asks for between runs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,10 @@ from liftwatch.analysis.errors import LiftwatchError, UsageError, nearest
 from liftwatch.flows.ingest import define
 from liftwatch.flows.requests import utc_now
 from liftwatch.storage.database import transaction
-from liftwatch.storage.events import withdrawal
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.lock import locked_store
+from liftwatch.storage.removal import erasure, withdrawal
 from liftwatch.storage.results.publish import publish
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.project_file import parse_settings, read_document
@@ -64,6 +65,14 @@ def withdraw(folder: Path, file: str, *, undo: bool = False) -> list[str]:
     """Takes back a file's rows. The looks follow in the next run."""
     with locked_store(folder) as con:
         return withdrawal.withdraw(con, folder, file, undo=undo)
+
+
+def erase(folder: Path, units: Sequence[str], kind: erasure.Kind | None) -> erasure.Erased:
+    """The looks follow in the next run."""
+    if not units:
+        raise UsageError("name the units to erase.")
+    with locked_store(folder) as con:
+        return erasure.erase(con, folder, units, kind, utc_now())
 
 
 def add_frame(folder: Path, source: str, frame: Any) -> int:

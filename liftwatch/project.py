@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from liftwatch.analysis.errors import UsageError
 from liftwatch.flows import manage
@@ -11,6 +11,7 @@ from liftwatch.flows.dispatch.launch import launch
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.storage.database import Parameters
 from liftwatch.storage.interrupts import in_a_thread
+from liftwatch.storage.lock import locked_store
 from liftwatch.storage.results.query import open_results
 from liftwatch.terminal import progress
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from liftwatch.analysis.design import Design
     from liftwatch.analysis.totals import Enrolment, Totals
     from liftwatch.report.specs import Axis, Kind
+    from liftwatch.storage.inspection.explanation import Explanation
 
 
 class Project:
@@ -110,6 +112,23 @@ class Project:
         """
         manage.withdraw(self.folder, os.fspath(file), undo=undo)
         return self.run()
+
+    def erase(self, *units: str | int, kind: Literal["unit", "alias"] | None = None) -> RunResult:
+        """Removes these units' rows for good, under their aliases too, and runs without them.
+
+        `kind` says what the ids are, where a number could be a unit or an alias.
+        """
+        if not all(isinstance(unit, str | int) for unit in units):
+            raise UsageError('name each unit on its own, as in erase("u1", "u2")')
+        manage.erase(self.folder, list(map(str, units)), kind)
+        return self.run()
+
+    def explain(self, experiment: str, unit: str | int) -> "Explanation":
+        """One unit's stored rows, and how each was counted."""
+        from liftwatch.storage.inspection.explanation import explain
+
+        with locked_store(self.folder) as con:
+            return explain(con, self.folder, experiment, str(unit))
 
     def conclude(
         self,

@@ -8,9 +8,10 @@ import pytest
 from projects import toml
 
 from liftwatch.storage.database import run, scalar
-from liftwatch.storage.events import ingest, withdrawal
+from liftwatch.storage.events import ingest
 from liftwatch.storage.events.columns import events_table, number_column, text_column
 from liftwatch.storage.events.rules import Rules
+from liftwatch.storage.removal import withdrawal
 from liftwatch.storage.settings.project_file import load_settings
 from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.store import open_store

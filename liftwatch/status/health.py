@@ -14,7 +14,7 @@ _ORDINARY = {
     *("counted", "identical_rows", "blank", "no_value", "repeat", "repeat_exposure", "superseded"),
     *(*_OF_OTHERS, "before_start", "after_end", "pending"),
     *("orphan", "before_exposure", "after_window", "several_arms"),
-    *("before_window", "before_step"),
+    *("before_window", "before_step", "erased"),
 }
 _SEVERAL_ARMS_WARNING = 0.01
 _DOUBT_THAT_NAMES = {"refused_file": "feed", "outside_path": "ambiguous"}

@@ -13,7 +13,7 @@ Each source has one table, `events_table(source)`, with these columns:
     text_column(name)   VARCHAR for every column of its files, trimmed; NULL where blank
     number_column(name) DECIMAL(38, 15) for each of `number_columns`; NULL unless readable
 
-The text of its `unit` and `id` is as `read_id` in formats/ids.sql gives it, so NULL for a
+The text of its `unit`, `alias` and `id` is as `read_id` in formats/ids.sql gives it, so NULL for a
 placeholder. A row without a unit is present like any other.
 The source's time column need not be kept as text where `time` says all that it said.
 """
@@ -67,6 +67,17 @@ def loose_id(sql_text: str) -> str:
     """SQL for an id without what an export may lose: its letter case and its leading zeros."""
     lower = f"lower({sql_text})"
     return f"if(prefix({sql_text}, '0'), ltrim({lower}, '0'), {lower})"  # trimming is slow
+
+
+def is_plain_number(sql_text: str) -> str:
+    """SQL. Ids of two kinds can be equal only if they are: the account 17 is not the user 17."""
+    return f"(try_cast({sql_text} as hugeint) is not null)"
+
+
+def is_ignored(source: Source, column: str) -> bool:
+    """Also the fields within an ignored one, and a second column of its name."""
+    key = re.sub(r"_\(\d+\)$", "", column_key(column))
+    return f"{key}.".startswith(tuple(f"{column_key(name)}." for name in source.ignore))
 
 
 def key_expression(source: Source) -> str:

@@ -7,22 +7,27 @@ again. So clean files are read once, and thousands of them share one query.
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import duckdb
 
 from liftwatch.storage.database import run, scalar, transaction
 from liftwatch.storage.events import naming, numbers, set_aside, table
-from liftwatch.storage.events.columns import text_column
+from liftwatch.storage.events.columns import is_ignored, text_column
+from liftwatch.storage.events.erased import emptied
 from liftwatch.storage.events.returning import returning_units
 from liftwatch.storage.events.rules import by_part
 from liftwatch.storage.events.set_aside import Scanned
 from liftwatch.storage.formats import delimited, json_lines, scanning, spelling
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.shape import Piece, Shape, all_columns
+from liftwatch.storage.formats.staging import Staged
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.contract import Batch, Delivery, Reader
 from liftwatch.storage.sources.records import File, Part, among, clues_of
+
+Partition = tuple[tuple[str, str], ...]
 
 _SMALL = 1000  # lines
 _NOT_THE_FILE = (duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.FatalException)
@@ -40,6 +45,8 @@ class Loader:
 
     def load(self, delivery: Delivery) -> int:
         """Gives the rows read. Moves the batches that it refuses to `delivery.refused`."""
+        for batch in delivery.batches:
+            batch.staged = self._without_ignored(batch.staged)
         if delivery.batches:
             stored = table.stored_columns(self._con, self._rules)
             delivery.refuse(naming.misfitting_files(self._rules, delivery.batches, stored))
@@ -56,6 +63,23 @@ class Loader:
                     raise
                 delivery.refuse(damaged)
         return 0
+
+    def _without_ignored(self, staged: Staged) -> Staged:
+        """A column without a name is not read."""
+        source = self._rules.source
+        if not source.ignore:
+            return staged
+        names = tuple("" if is_ignored(source, name) else name for name in staged.shape.names)
+
+        def kept(partition: Partition) -> Partition:
+            return tuple(pair for pair in partition if not is_ignored(source, pair[0]))
+
+        return replace(
+            staged,
+            shape=staged.shape._replace(names=names),
+            pieces=[piece._replace(partition=kept(piece.partition)) for piece in staged.pieces],
+            partition=kept(staged.partition),
+        )
 
     def _attempt(self, batches: Sequence[Batch]) -> int:
         con, rules = self._con, self._rules
@@ -155,6 +179,7 @@ class Loader:
         """
         day_first = by_part({part.id: part.day_first for part in parts}, "boolean")
         parsed = rules.parse(texts, day_first, cached, str(shape.typed))
+        parsed = emptied(con, rules, parsed, [*own, *needed], cached)
         added = table.next_batch(con, rules.name)
         run(
             con,
@@ -180,7 +205,8 @@ class Loader:
                 settled = spelling.day_first(self._rules.source, clues_of(own), elsewhere)
                 wrong = [p for p in own if p.day_first != settled and "day or month" in p.clues]
                 if any(part.id < first_part for part in wrong):
-                    batch.staged, batch.replaces = self._reader.read_whole(batch), True
+                    batch.staged = self._without_ignored(self._reader.read_whole(batch))
+                    batch.replaces = True
             except Refused as refusal:
                 refusals.setdefault(batch.id, refusal)
                 continue

@@ -7,7 +7,8 @@ from typing import Any
 
 from liftwatch.storage.database import Connection, identifier, run, scalar
 from liftwatch.storage.events import numbers, set_aside, table
-from liftwatch.storage.events.columns import key_expression, text_column
+from liftwatch.storage.events.columns import is_ignored, key_expression, text_column
+from liftwatch.storage.events.erased import emptied
 from liftwatch.storage.events.returning import returning_units
 from liftwatch.storage.events.rules import Rules, by_part
 from liftwatch.storage.formats import spelling, times
@@ -29,8 +30,9 @@ def describe(con: Connection, rules: Rules) -> str:
 
 def reread(con: Connection, rules: Rules, before: Mapping[str, Any]) -> list[tuple[File, Refused]]:
     """Within the caller's transaction. Gives the loaded files that these rules would refuse."""
-    texts = table.add_text_columns(con, rules, rules.named)
-    cached = sorted({*table.stored_columns(con, rules, "number"), *rules.numbers})
+    run(con, f"alter table {rules.table} add column if not exists erased boolean")
+    texts = _without_ignored(con, rules, table.add_text_columns(con, rules, rules.named))
+    cached = sorted({*table.stored_columns(con, rules, "number"), *rules.numbers} & {*texts})
     files = records.loaded_files(con, rules.name)
     parts = records.live_parts(con, [file.id for file in files])
     table.survey(con, rules, parts)
@@ -41,12 +43,10 @@ def reread(con: Connection, rules: Rules, before: Mapping[str, Any]) -> list[tup
     stored = _stored_text(rules, before, texts)
     draft, batch = "store.main.reread_events", table.next_batch(con, rules.name)
     table.create(con, rules, draft, texts, cached)
-    run(
-        con,
-        f"""insert into {draft} by name
-        select *, if({rules.counts(texts)}, {batch}, null) as added
-        from ({rules.parse(stored, day_first, cached, records.is_typed(files))})""",
-    )
+    parsed = rules.parse(stored, day_first, cached, records.is_typed(files))
+    kept = emptied(con, rules, parsed, texts, cached, "was_erased")
+    added = f"if({rules.counts(texts)}, {batch}, null) as added"
+    run(con, f"insert into {draft} by name select *, {added} from ({kept})")
     run(con, f"drop table {rules.table}")
     run(con, f"alter table {draft} rename to {identifier(f'events:{rules.name}')}")
     table.close_batch(con, rules.name, start_over=True)
@@ -58,6 +58,15 @@ def reread(con: Connection, rules: Rules, before: Mapping[str, Any]) -> list[tup
     set_aside.list_rows(con, rules, ids, files)
     refusals = returning_units(con, rules, files, 0) | set_aside.unfit(con, rules, parts) | refusals
     return [(file, refusals[file.id]) for file in files if file.id in refusals]
+
+
+def _without_ignored(con: Connection, rules: Rules, columns: Sequence[str]) -> list[str]:
+    kept = [name for name in columns if not is_ignored(rules.source, name)]
+    if len(kept) < len(columns):
+        update = "update files set columns = [c for c in columns if c in ?] where source = ?"
+        run(con, update, [kept, rules.name])
+        table.note_erasure(con)
+    return kept
 
 
 def _settle_order(rules: Rules, parts: Sequence[Part]) -> dict[int, Refused]:
@@ -88,6 +97,7 @@ def _stored_text(rules: Rules, before: Mapping[str, Any], texts: Sequence[str]) 
     if not rules.source.time:
         line = "stored.rowid + 1" if "time" in before else "stored.line"
     return f"""
-        select file, part, {line} as line, {", ".join(restored)}
+        select file, part, {line} as line, coalesce(erased, false) as was_erased,
+            {", ".join(restored)}
         from {rules.table} as stored where removed is null
     """

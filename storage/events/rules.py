@@ -19,7 +19,7 @@ from liftwatch.storage.formats import times
 from liftwatch.storage.settings.tables import Experiment, Source
 
 _AHEAD = timedelta(hours=48)
-_METHOD = 3  # raise it when the same text and settings come to give other rows
+_METHOD = 4  # raise it when the same text and settings come to give other rows
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,18 @@ class Rules:
     @cached_property
     def required(self) -> dict[str, str]:
         """The columns that every file needs, by the key of the source that names each."""
-        keys = ("unit", "arm", "time", "id", "count")
+        keys = ("unit", "arm", "time", "id", "count", "alias")
         return {key: column_key(name) for key in keys if (name := getattr(self.source, key))}
 
     @cached_property
     def ids(self) -> list[str]:
-        return sorted({self.required[key] for key in ("unit", "id") if key in self.required})
+        return sorted({self.required[k] for k in ("unit", "id", "alias") if k in self.required})
+
+    @cached_property
+    def people(self) -> dict[str, bool]:
+        """The columns that say whose a row is, each with whether it holds aliases."""
+        kinds = {"unit": bool(self.source.through), "alias": True}
+        return {self.required[key]: kind for key, kind in kinds.items() if key in self.required}
 
     @cached_property
     def numbers(self) -> list[str]:
@@ -102,7 +108,8 @@ class Rules:
     def needs_rows_setting(self) -> bool:
         """Whether a unit's return in another file could mean two things."""
         source = self.source
-        return bool(source.unit and not source.id and not source.rows)
+        only_links = source.alias and not (source.time or source.arm)
+        return bool(source.unit and not (source.id or source.rows or only_links))
 
     def number(self, name: str, is_typed: str) -> str:
         """A column as numbers. Where `decimal` does not tell the mark, it guesses a point."""
@@ -146,7 +153,7 @@ class Rules:
 
     def describe(self) -> dict[str, object]:
         """All that decides what stored text gives. It is stored, to notice a change."""
-        keys = ("timezone", "time_format", "decimal")
+        keys = ("timezone", "time_format", "decimal", "through", "ignore")
         return {
             "method": _METHOD,
             **self.required,

@@ -83,9 +83,11 @@ def list_rows(con: Connection, rules: Rules, parts: Collection[int], files: Sequ
     is_blank = blank(table.stored_columns(con, rules))
     faults = " ".join(f"when {test} then {words}" for test, words in rules.faults())
     judged = f"""
-        case when {is_blank} then if({is_json}, 'not a JSON object with values', null) {faults}
+        case when erased then null
+            when {is_blank} then if({is_json}, 'not a JSON object with values', null) {faults}
         end as fault,
-        case when fault is not null then 'unreadable' when {is_blank} then 'blank' else 'future'
+        case when fault is not null then 'unreadable' when erased then 'erased'
+            when {is_blank} then 'blank' else 'future'
         end as reason,
         if(reason = 'future', 'dated ' || time || ' UTC', fault) as detail,
         if(reason = 'future', time, null) as due
@@ -149,7 +151,7 @@ def unfit(con: Connection, rules: Rules, parts: Sequence[Part]) -> dict[int, Ref
     for part in parts:
         rows[part.file] += part.rows
     tallies = f"""
-        select file, count_if(reason = 'blank'), count_if(reason = 'unreadable'),
+        select file, count_if(reason in ('blank', 'erased')), count_if(reason = 'unreadable'),
             first((line, detail) order by line) filter (reason = 'unreadable')
         from set_aside where {among("file", rows)} group by file
     """

@@ -11,7 +11,6 @@ from liftwatch.analysis.keys import Mistake
 from liftwatch.storage.database import run, transaction
 from liftwatch.storage.events import naming, numbers, rereading, table
 from liftwatch.storage.events.load import Loader
-from liftwatch.storage.events.withdrawal import retire
 from liftwatch.storage.formats import times
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.contract import Delivery, Reader
@@ -109,7 +108,7 @@ class SourceLoad:
             if (noted := [*delivery.noted, *self._refusals(delivery)]) or delivery.superseded:
                 with transaction(con):
                     for file in delivery.superseded:
-                        retire(con, file, "replaced")
+                        table.retire(con, file, "replaced")
                     records.save_files(con, rules.name, noted)
             if delivery.superseded:
                 with transaction(con):

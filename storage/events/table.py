@@ -1,7 +1,8 @@
 """A source's table of events: its columns, and the batches in which its rows come and go.
 
-Beside the columns that `columns.py` lists, a row has its `part`, and its `time_form` where
-that stands in for the time's text. A part's rows lie together, in the order of the file.
+Beside the columns that `columns.py` lists, a row has its `part`, whether it is `erased`, and its
+`time_form` where that stands in for the time's text.
+A part's rows lie together, in the order of the file.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +11,8 @@ from liftwatch.storage.database import Connection, run, scalar
 from liftwatch.storage.events.columns import NUMBER, events_table, number_column, text_column
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats import times
-from liftwatch.storage.sources.records import Part, among
+from liftwatch.storage.sources import records
+from liftwatch.storage.sources.records import File, Part, among
 
 # Left to choose, DuckDB tries every method on every column, which doubles the time of a load.
 # Hashes and ids hardly compress at all.
@@ -30,7 +32,7 @@ def create(
             file integer {_RUNS}, line bigint {_PACKED},
             added integer {_RUNS}, removed integer {_RUNS}, key ubigint {_RAW},
             time timestamp {_PACKED}, day_end timestamp {_PACKED}, fine boolean {_RUNS},
-            part integer {_RUNS}, time_form utinyint {_RUNS},
+            part integer {_RUNS}, time_form utinyint {_RUNS}, erased boolean {_RUNS},
             {", ".join(own)}
         )
         """,
@@ -92,6 +94,23 @@ def take_back(con: Connection, source: str, parts: Collection[int]) -> None:
         run(con, f"update parts set removed = {batch}, clues = map {{}} where {among('id', parts)}")
         for table in ("set_aside", "anchors", "marks"):
             run(con, f"delete from {table} where {within}")
+
+
+def retire(con: Connection, file: File, status: str) -> None:
+    """Within the caller's transaction. A withdrawn file keeps its stamp, and so stays out."""
+    if parts := [part.id for part in records.live_parts(con, [file.id])]:
+        take_back(con, file.source, parts)
+        close_batch(con, file.source)
+        # The file's values may have settled the decimal mark of others.
+        run(con, "update sources set numbers = null where source = ?", [file.source])
+    stamp = file.stamp if status == "withdrawn" else None
+    records.save_files(con, file.source, [file._replace(status=status, stamp=stamp)])
+    records.doubt_duplicates(con, file.source)
+
+
+def note_erasure(con: Connection) -> None:
+    """The store's file still holds the bytes, until `removal/purging.py` has been through it."""
+    run(con, "update erasures set erasures = erasures + 1, pending = true")
 
 
 def purge(con: Connection, source: str, least: float = 0.1) -> None:

@@ -32,7 +32,7 @@ def texts(shape: Shape, pieces: Sequence[Piece]) -> str:
         if name:
             by_column.setdefault(text_column(name), []).append(value)
     raw = "".join(f", coalesce({', '.join(found)}) as {name}" for name, found in by_column.items())
-    clean = "".join(f", {_trimmed(name)} as {name}" for name in by_column)
+    clean = "".join(f", {trimmed(name)} as {name}" for name in by_column)
     own = f"select piece {clean} from (select file_index::integer as piece {raw} from {relation})"
     return _with_partitions(own, shape, pieces) if any(p.partition for p in pieces) else own
 
@@ -51,7 +51,7 @@ def _with_partitions(texts: str, shape: Shape, pieces: Sequence[Piece]) -> str:
     return f"select piece, {', '.join(selected)} from ({texts}) as own"
 
 
-def _trimmed(text: str) -> str:
+def trimmed(text: str) -> str:
     """The tests cost a tenth of the trimming, which clean text is spared."""
     return f"""if(
         {text} < '!' or strlen({text}) <> length({text}) or suffix({text}, ' ')

@@ -59,6 +59,7 @@ FATES = {
     "unreadable_value": "with a value that is not a number",
     "future": "dated over 48 hours ahead, and held back until then",
     "blank": "empty",
+    "erased": "of units that were erased",
 }
 _TWINS = "identical to another row of their file, and counted as separate events"
 _DETAILS = f"map {{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in FATES.items())}}}"
@@ -308,10 +309,10 @@ SCHEMA = {
             select set_aside.source, path, line, reason, detail
             from store.set_aside join store.files on file = id order by file, line
         """,
-        about="Rows that were unreadable, blank or dated in the future.",
+        about="Rows that were unreadable, blank, erased or dated in the future.",
         comments={
             "line": "The line or row of the file, from 1.",
-            "reason": "unreadable, unreadable_value, future or blank.",
+            "reason": "unreadable, unreadable_value, future, blank or erased.",
             "detail": "What was wrong.",
         },
     ),

@@ -7,7 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from liftwatch.analysis.errors import nearest
 from liftwatch.analysis.keys import Key, Mistake
 from liftwatch.analysis.metrics.kind import NEEDS_EVENTS, Metric, Reads
-from liftwatch.storage.events.columns import column_key
+from liftwatch.storage.events.columns import column_key, is_ignored
+from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats import times
 from liftwatch.storage.settings.tables import Experiment, Settings, Source
 
@@ -17,6 +18,8 @@ def inconsistencies(settings: Settings) -> Iterator[Mistake]:
         yield ("sources",), "two names differ only in letter case; rename one"
     for name, source in settings.sources.items():
         yield from _under(("sources", name), _in_source(source))
+        yield from _under(("sources", name), _in_links(source, settings))
+        yield from _under(("sources", name), _among_ignored(name, source, settings))
     for name, experiment in settings.experiments.items():
         if "@" in name:
             yield ("experiments", name), 'leave "@" out of the name; it marks what-ifs'
@@ -78,6 +81,28 @@ def _in_source(source: Source) -> Iterator[Mistake]:
     yield from _in_database(source)
 
 
+def _in_links(source: Source, settings: Settings) -> Iterator[Mistake]:
+    for key in ("alias", "through"):
+        if getattr(source, key) and not source.unit:
+            yield (key,), "name the `unit` column too"
+    if source.alias and column_key(source.alias) == column_key(source.unit or ""):
+        yield ("alias",), "this is the `unit` column; name the column of the other id"
+    if source.through is None:
+        return
+    yield from _known(("through",), source.through, settings.sources)
+    if source.alias:
+        yield ("through",), "a source of links is read as it is: there is only one hop"
+    elif (links := settings.sources.get(source.through)) and not links.alias:
+        yield ("through",), f"name the `alias` column under [sources.{source.through}]"
+
+
+def _among_ignored(name: str, source: Source, settings: Settings) -> Iterator[Mistake]:
+    if source.ignore:
+        for column in Rules(name, source, [*settings.experiments.values()], datetime.min).named:
+            if is_ignored(source, column):
+                yield ("ignore",), f'the project reads the column "{column}", so it must be stored'
+
+
 def _in_database(source: Source) -> Iterator[Mistake]:
     given = source.model_fields_set
     if source.database is None:
@@ -94,7 +119,7 @@ def _in_database(source: Source) -> Iterator[Mistake]:
         yield (key,), "this is for files; remove it"
     if source.cursor and not source.id:
         yield ("cursor",), "name the `id` column too, by which a revised row is known"
-    if source.cursor and column_key(source.cursor) in map(column_key, source.ignore):
+    if source.cursor and is_ignored(source, source.cursor):
         yield ("cursor",), "this column is in `ignore`, so it would never be read"
     if "lookback" in given and not source.cursor:
         yield ("lookback",), "name the `cursor` too; without one, each run reads all the rows"
@@ -112,6 +137,8 @@ def _in_experiment(experiment: Experiment, settings: Settings) -> Iterator[Mista
         return
     if not source.arm:
         yield ("source",), f"name the `arm` column under [sources.{experiment.source}]"
+    if source.through:
+        yield ("source",), "exposures name their units themselves; `through` is for outcomes"
     start, end = enrolment_span(experiment, source)
     if (start or end) and not source.time:
         key = next(key for key in ("start", "end", "phases") if getattr(experiment, key))

@@ -74,7 +74,8 @@ def targets(con: Connection, definitions: Iterable[Definition]) -> list[Target]:
         con,
         """
         select if(status = 'refused', 'refused_file', 'stray_file'), source, count(*),
-            arg_min(problem, path)
+            -- An alert is never rewritten, so it must name no unit that may have to be erased.
+            regexp_replace(arg_min(problem, path), 'unit ".*?"', 'a unit')
         from store.files where status in ('refused', 'loaded') and problem is not null group by all
         union all
         select 'no_file', source, 1, null from store.sources

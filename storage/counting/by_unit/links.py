@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from liftwatch.storage.counting.arrays import Hashes, Integers, is_first, look_up
 from liftwatch.storage.counting.by_unit.reasons import Reason
 from liftwatch.storage.counting.by_unit.units import Units
+from liftwatch.storage.counting.reading import columns
 from liftwatch.storage.counting.reading.events import Events
 from liftwatch.storage.counting.reading.identity import NO_ID
+from liftwatch.storage.counting.reading.rows import shares_ids
+from liftwatch.storage.settings.definition import Definition
 
 
 class Owners(NamedTuple):
@@ -37,20 +40,31 @@ class Owners(NamedTuple):
         return found, unit[order][at]
 
 
-def owners_of(units: Units, events: Mapping[str, Events], through: str | None) -> Owners:
+def owners_of(
+    definition: Definition, units: Units, events: Mapping[str, Events], outcomes: Events
+) -> Owners:
+    """For the ids of `outcomes`. `events` hold the links."""
     own = Owners(units.names.index, units.key)
-    if not through:
+    if not (through := outcomes.rows.source.through):
         return own
     links = events[through]
     assert links.aliases
     rows = links.once("links", lambda: _distinct_links(links))
     found, unit = own.find(links.ids.number[rows])
-    alias = links.aliases.number[rows := rows[found]]
+    alias, key = (column[rows[found]] for column in links.aliases)
+    contested = int((np.unique(alias, return_counts=True)[1] > 1).sum())
+
+    # A unit that was exposed when logged in needs no link to itself.
+    may_be_units = outcomes.ids.key[~outcomes.columns[columns.is_number(outcomes.rows)]]
+    if shares_ids(outcomes.rows.source, definition.exposures):
+        may_be_units = outcomes.ids.key
+    itself, _ = look_up(np.unique(may_be_units), units.key)
+    unit, alias = np.append(unit, itself), np.append(alias, own.number[itself])
+    key = np.append(key, own.key[itself])
     # Between units that enrolled at one instant a hash decides, which knows nothing of the arms.
     order = np.lexsort((units.cell[unit], units.key[unit], units.place[unit], alias))
-    first = is_first(alias[order])
-    chosen, contested = order[first], int((first[:-1] & ~first[1:]).sum())
-    return Owners(alias[chosen], links.aliases.key[rows[chosen]], unit[chosen], contested)
+    chosen = order[is_first(alias[order])]
+    return Owners(alias[chosen], key[chosen], unit[chosen], contested)
 
 
 def _distinct_links(links: Events) -> Integers:

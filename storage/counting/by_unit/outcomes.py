@@ -73,8 +73,7 @@ def attribute(
 ) -> dict[str, Outcomes]:
     experiment, found = definition.experiment, dict[str, Outcomes]()
     for name, own in events.items():
-        metrics = experiment.metrics_of(name)
-        owners = owners_of(units, events, own.rows.source.through if metrics else None)
+        metrics, owners = experiment.metrics_of(name), owners_of(definition, units, events, own)
         by_where: dict[str, Owned] = {}
         for metric_name, metric in metrics.items():
             candidates = _candidates(definition, own, metric)

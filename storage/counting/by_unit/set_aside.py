@@ -29,7 +29,7 @@ def set_aside_outcomes(space: Workspace, job: Job, sources: Collection[str]) -> 
     events, lost_events = read(space, [(definition, own), (definition, unread)])
     units, _ = enrol(definition, events[experiment.source])
     for source, found in lost_events.items():
-        owners = owners_of(units, events, found.rows.source.through)
+        owners = owners_of(definition, units, events, found)
         for name, metric in experiment.metrics_of(source).items():
             rows = found.matching(metric.where)
             rows = rows[found.passes(inherited(experiment, metric), rows, blanks=True)]

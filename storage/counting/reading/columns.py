@@ -7,6 +7,7 @@ from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.storage.counting.reading.rows import Rows
 from liftwatch.storage.events.columns import (
     column_key,
+    is_plain_number,
     is_unreadable,
     matches,
     number_column,
@@ -30,6 +31,7 @@ def wanted(definition: Definition, rows: Rows) -> Iterator[str]:
         yield from _tested(experiment.where)
         yield from map(covariate, experiment.covariates)
         yield from map(segment, experiment.segments)
+    yield from [is_number(rows)] if rows.source.through else []
     for metric in experiment.metrics_of(rows.name).values():
         yield from _tested(metric.where)
         yield from map(is_unreadable, metric.number_columns.values())
@@ -40,6 +42,10 @@ def wanted(definition: Definition, rows: Rows) -> Iterator[str]:
 
 def within_bounds(column: str, test: Test) -> str:
     return matches({column: test.model_copy(update={"among": None, "other_than": None})})
+
+
+def is_number(rows: Rows) -> str:
+    return is_plain_number(text_column(rows.source.unit or ""))
 
 
 def covariate(column: str) -> str:

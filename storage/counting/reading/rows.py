@@ -56,6 +56,11 @@ def as_alias(key: str) -> str:
     return f"xor({key}, {_ALIASES}::ubigint)"
 
 
+def shares_ids(outcomes: Source, exposures: Source) -> bool:
+    """Whether even a plain number is the same id in both."""
+    return column_key(outcomes.unit or "") == column_key(exposures.unit or "")
+
+
 def place_of(source: Source) -> str:
     return "epoch_us(time)" if source.time else "((file::bigint << 32) + line)"
 

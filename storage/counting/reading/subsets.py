@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from liftwatch.storage.counting.clock import MICROSECOND, Clock
-from liftwatch.storage.counting.reading.rows import Rows, Sources, as_alias, place_of
+from liftwatch.storage.counting.reading.columns import is_number
+from liftwatch.storage.counting.reading.rows import Rows, Sources, as_alias, place_of, shares_ids
 from liftwatch.storage.counting.reading.workspace import Relation, Workspace
 from liftwatch.storage.database import literal
 from liftwatch.storage.events.columns import id_key, matches, text_column
@@ -116,7 +117,7 @@ def _fetch(space: Workspace, rows: Rows, keys: Relation) -> Rows:
 
 
 def _links(space: Workspace, sources: Sources) -> Relation | None:
-    """The `unit` and the `alias` of every link that has ever been there."""
+    """The `unit` and the `alias` of every link that has been there; also of an id to itself."""
     each = [
         f"""select key as unit, {as_alias(id_key(alias))} as alias from {links.table}
         where {alias} is not null and {text_column(links.source.unit or "")} is not null"""
@@ -126,6 +127,12 @@ def _links(space: Workspace, sources: Sources) -> Relation | None:
         for links in [sources[name]]
         for alias in [text_column(links.source.alias or "")]
     ]
+    for rows in (rows for rows in sources.values() if rows.source.through):
+        exposures = [other.source for other in sources.values() if other.source.arm]
+        is_own = any(shares_ids(rows.source, other) for other in exposures)
+        each.append(
+            f"select key, {rows.node} from {rows.table} where {is_own} or not {is_number(rows)}"
+        )
     return space.table(" union all ".join(each)) if each else None
 
 

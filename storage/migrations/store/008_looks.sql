@@ -126,5 +126,5 @@ create table since_exposure (
 -- A store that is put back from a backup now brings its own looks.
 alter table sources drop column tokens;
 
--- The ids that stay out; see events/erasure.py.
+-- The ids that stay out; see events/erased.py.
 create table erased (hash uhugeint not null, is_alias boolean not null);

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from liftwatch.analysis.errors import nearest
 from liftwatch.storage.database import identifier, literal, run, transaction
-from liftwatch.storage.events.columns import column_key
+from liftwatch.storage.events.columns import column_key, is_ignored
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.formats.staging import Staged
 from liftwatch.storage.sources import records
@@ -124,8 +124,7 @@ class Database(Reader):
 
     def _with_stored_columns(self, reading: Reading, grown: File | None) -> Reading:
         """A column that only the later rows had would pass for blank in the others."""
-        ignored = tuple(f"{column_key(name)}." for name in self.rules.source.ignore)
-        reading = reading.with_columns(lambda key: not f"{key}.".startswith(ignored))  # in structs
+        reading = reading.with_columns(lambda key: not is_ignored(self.rules.source, key))
         own, earlier = reading.shape.columns, self._earlier
         stored = earlier.columns if earlier and earlier.rows else own
         for column in self.rules.named:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from liftwatch.analysis.errors import UsageError, nearest
-from liftwatch.storage.database import Connection, run, scalar, transaction
+from liftwatch.storage.database import Connection, transaction
 from liftwatch.storage.events import table
+from liftwatch.storage.removal.purging import purge_pending
 from liftwatch.storage.sources import records
 from liftwatch.storage.sources.records import File
-from liftwatch.storage.state import experiments
-from liftwatch.storage.store import rewrite_store
 
 
 def withdraw(con: Connection, folder: Path, path_or_id: str, *, undo: bool = False) -> list[str]:
@@ -17,43 +16,11 @@ def withdraw(con: Connection, folder: Path, path_or_id: str, *, undo: bool = Fal
     files = _files_named(con, folder, path_or_id, "withdrawn" if undo else "loaded")
     with transaction(con):
         for file in files:
-            retire(con, file, "replaced" if undo else "withdrawn")
+            table.retire(con, file, "replaced" if undo else "withdrawn")
         if not undo:
-            run(con, "update erasures set erasures = erasures + 1, pending = true")
-    erase_pending(con, folder)
+            table.note_erasure(con)
+    purge_pending(con, folder)
     return [file.source for file in files]
-
-
-def erase_pending(con: Connection, folder: Path) -> None:
-    """Leaves no byte of withdrawn rows. After a kill, the next run comes back to it."""
-    if not scalar(con, "select pending from erasures"):
-        return
-    sources = "select source from parts where rows > 0 and removed >= 0"
-    running = f"""
-        select experiment from experiments
-        where coalesce(what_if_of, experiment) in (
-                select experiment from experiments where concluded_at is null)
-            and json_keys(definition, '$.sources') && (select list(source) from ({sources}))
-    """
-    with transaction(con):
-        # Their results quote values, and the next run makes them anew.
-        experiments.discard_results(con, [name for (name,) in run(con, running)])
-        for (source,) in set(run(con, sources)):
-            table.purge(con, source, least=0)
-    rewrite_store(con, folder)
-    run(con, "update erasures set pending = false")
-
-
-def retire(con: Connection, file: File, status: str) -> None:
-    """Within the caller's transaction. A withdrawn file keeps its stamp, and so stays out."""
-    if parts := [part.id for part in records.live_parts(con, [file.id])]:
-        table.take_back(con, file.source, parts)
-        table.close_batch(con, file.source)
-        # The file's values may have settled the decimal mark of others.
-        run(con, "update sources set numbers = null where source = ?", [file.source])
-    stamp = file.stamp if status == "withdrawn" else None
-    records.save_files(con, file.source, [file._replace(status=status, stamp=stamp)])
-    records.doubt_duplicates(con, file.source)
 
 
 def _files_named(con: Connection, folder: Path, path_or_id: str, status: str) -> list[File]:

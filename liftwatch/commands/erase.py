@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Literal
+
+import click
+
+import liftwatch
+from liftwatch.analysis import wording
+from liftwatch.commands._options import project_option
+from liftwatch.commands._outcome import finish
+from liftwatch.flows import manage
+from liftwatch.terminal import plain
+
+
+@click.command()
+@click.argument("units", nargs=-1, required=True, metavar="UNIT...")
+@click.option(
+    "--as",
+    "kind",
+    type=click.Choice(["unit", "alias"]),
+    help="What the ids are, where a number could be either.",
+)
+@project_option
+def erase(units: tuple[str, ...], kind: Literal["unit", "alias"] | None, folder: Path) -> None:
+    """Remove these units' rows for good, under their aliases too, and run without them.
+
+    They stay out when their rows come again. This cannot be undone.
+
+    \b
+    Examples:
+      liftwatch erase u1042 u2311
+      xargs liftwatch erase < requests.txt
+    """
+    project = liftwatch.Project(folder)
+    erased = manage.erase(project.folder, units, kind)
+    counts = [f'{rows:,} row{"s" * (rows > 1)} of "{name}"' for name, rows in erased.rows.items()]
+    under = f", with {erased.aliases:,} alias{'es' * (erased.aliases > 1)}" * bool(erased.aliases)
+    if counts:
+        click.echo(plain(f"Erased {wording.listed(counts)}{under}."))
+    if unseen := erased.unseen:
+        ids = wording.listed(unseen[:5] + [f"{len(unseen) - 5:,} more"] * (len(unseen) > 5))
+        click.echo(plain(f"No stored row has {ids}. Any that comes later is kept out."))
+    finish(project.run())
