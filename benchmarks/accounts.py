@@ -65,7 +65,8 @@ def shipped(tests: int, seed: int | None = None) -> dict[str, float]:
             for test in range(tests)
         ]
         Path(folder, "liftwatch.toml").write_text("\n".join([SOURCES, *tables]))
-        assert (project := Project(folder)).run().ok
+        project = Project(folder)
+        assert project.run().ok
         query = """
             select description, count(distinct experiment) filter (looks.verdict = 'ship')
             from looks join experiments using (experiment) group by all order by all
