@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.estimates.adjusted import combine_phases
 from liftwatch.analysis.estimates.naive import estimate_naive
-from liftwatch.analysis.estimates.segments import effects_of, estimate_segments
+from liftwatch.analysis.estimates.segments import estimate_segments
 from liftwatch.analysis.metrics import KINDS
 from liftwatch.analysis.metrics.kind import Metric
 from liftwatch.analysis.tables import Columns, by_arm, texts
@@ -73,8 +73,7 @@ def segment_tables(
     for (metric, segment), parts in breakdown.segments.items():
         totals, model = parts.totals, design.models[metric]
         whole = parts.merged(["all"], np.ones((1, len(parts.names)))).totals
-        after, before = (effects_of(each, model)[0] for each in (adjusted[metric], whole))
-        found = estimate_segments(totals, model, after - before)
+        found = estimate_segments(totals, model, (whole, adjusted[metric]))
         shrunk = {
             f"shrunk_{name}": getattr(found, name) for name in ("lift", "low", "high", "prob")
         }

@@ -41,8 +41,12 @@ class Intake:
 
 
 def take_in(
-    folder: Path, request: Request, progress: Callable[[float, float], None] = lambda *_: None
+    folder: Path,
+    request: Request,
+    progress: Callable[[float, float], None],
+    expect: Callable[[int], None],
 ) -> Intake:
+    """`expect` hears, ahead of the loading, how many experiments may have work to do here."""
     started, document = utc_now(), read_document(folder)
     settings = parse_settings(folder, document)
     _check_reread(settings, request)
@@ -67,6 +71,8 @@ def take_in(
             if name in names or reread or not request.experiments
             for kind in [Reader if request.rebuild else kind_of(source)]
         ]
+        if any(reader.size for reader in readers):
+            expect(0 if settings.dask else len(chosen))
         loaded = ingest(con, folder, readers, progress)
         problems += loaded.problems
         purge_pending(con, folder)  # of a column that is ignored from now on

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.flows.deliver import deliver_alerts
+from liftwatch.flows.dispatch.imports import load_ahead
+from liftwatch.flows.dispatch.processes import Processes
 from liftwatch.flows.ingest import take_in
 from liftwatch.flows.record import publish_refusal, publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
@@ -25,8 +27,12 @@ def run_pipeline(
     def deliver() -> list[str] | None:
         return step("deliver", partial(deliver_alerts, folder), lambda failures: failures)
 
-    with project_lock(folder), keeping_open():
-        ingest = partial(take_in, folder, request, lambda done, total: progress(done, 2 * total))
+    def expect(experiments: int) -> None:
+        processes.start_for(experiments)
+        load_ahead("liftwatch.flows.look")
+
+    with project_lock(folder), keeping_open(), Processes() as processes:
+        ingest = partial(take_in, folder, request, lambda n, of: progress(n, 2 * of), expect)
         try:
             intake = step("ingest", ingest, lambda intake: intake.problems)
         except ProjectFileError:
@@ -35,7 +41,7 @@ def run_pipeline(
                     publish_refusal(folder, request)
             raise
         updates, count = list[Update](), len(intake.pending)
-        for update in update_all(folder, intake.pending, request.rebuild, intake.cluster, step):
+        for update in update_all(folder, intake, request.rebuild, processes, step):
             updates.append(update)
             progress(count + len(updates), 2 * count)
         result = step("record", partial(record_updates, folder, intake, updates))

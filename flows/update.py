@@ -1,7 +1,7 @@
 """The experiments' steps. They only read the store, so their work can be done anywhere."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -10,13 +10,20 @@ from typing import Any
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
 from liftwatch.flows.dispatch import cluster
+from liftwatch.flows.dispatch.processes import Processes
+from liftwatch.flows.ingest import Intake
 from liftwatch.flows.steps import RunStep
+from liftwatch.storage import layout
 from liftwatch.storage.state.looks import Looked
 from liftwatch.storage.store import let_go, open_store, read_store
 
 log = logging.getLogger("liftwatch")
 
 Outcomes = dict[str, Looked | Exception]
+_Work = Callable[..., Outcomes]
+
+_SMALL_STORE_BYTES = 1e9
+"""Past this, each process would need much memory, and DuckDB keeps all the cores busy anyway."""
 
 
 @dataclass(frozen=True)
@@ -29,26 +36,27 @@ class Update:
 
 
 def update_all(
-    folder: Path, names: Sequence[str], rebuild: bool, scheduler: str | None, step: RunStep
+    folder: Path, intake: Intake, rebuild: bool, processes: Processes, step: RunStep
 ) -> Iterator[Update]:
     """Never raises for a fault in one experiment, so that the others go on.
 
     The first step does the work of all, which is far less than that of each on its own. With Dask
     the steps stay here and send only that work, so a worker need not reach Prefect.
     """
-    outcomes: Outcomes = {}
+    names, outcomes = intake.pending, Outcomes()
 
     def take(position: int) -> Looked:
         if names[position] not in outcomes:
             left = [name for name in names[position:] if name not in outcomes]
+            work = partial(_work, folder, rebuild)
             outcomes.update(
-                _spread(dask, folder, left, rebuild) if dask else _here(folder, left, rebuild)
+                _on_dask(dask, work, left) if dask else _here(processes, folder, work, left)
             )
         if isinstance(outcome := outcomes.pop(names[position]), Exception):
             raise outcome
         return outcome
 
-    with cluster.connected(scheduler) if scheduler and names else nullcontext() as dask:
+    with cluster.connected(intake.cluster) if intake.cluster and names else nullcontext() as dask:
         for position, name in enumerate(names):
             try:
                 yield Update(name, step(f"update {name}", partial(take, position)))
@@ -59,7 +67,7 @@ def update_all(
                 yield Update(name, problem=f"unexpected {type(error).__name__}: {error}")
 
 
-def _here(folder: Path, names: Sequence[str], rebuild: bool, opened: Any = open_store) -> Outcomes:
+def _work(folder: Path, rebuild: bool, names: Sequence[str], opened: Any = read_store) -> Outcomes:
     # Imported here, so that a run with nothing new loads no numerical library.
     from liftwatch.flows.look import update_together
 
@@ -67,14 +75,31 @@ def _here(folder: Path, names: Sequence[str], rebuild: bool, opened: Any = open_
         return update_together(con, folder, names, rebuild)
 
 
-def _spread(dask: Any, folder: Path, names: Sequence[str], rebuild: bool) -> Outcomes:
-    """In as many parts as the cluster has threads."""
+def _here(processes: Processes, folder: Path, work: _Work, names: Sequence[str]) -> Outcomes:
+    is_small = layout.store_file(folder).stat().st_size <= _SMALL_STORE_BYTES
+    processes.start_for(len(names) * is_small)
+    if not (is_small and processes.idle and len(names) > len(processes.idle)):
+        return work(names, open_store)
     let_go()
-    count = min(len(names), max(1, sum(dask.nthreads().values())))
-    parts = [names[len(names) * i // count : len(names) * (i + 1) // count] for i in range(count)]
+    own, *parts = _parts(names, 1 + len(processes.idle))
+    sent = [processes.submit(work, part) for part in parts]
+    outcomes = work(own)
+    for part, future in zip(parts, sent, strict=True):
+        outcomes |= work(part) if future.exception() else future.result()
+    return outcomes
+
+
+def _on_dask(dask: Any, work: _Work, names: Sequence[str]) -> Outcomes:
+    let_go()
+    parts, outcomes = _parts(names, sum(dask.nthreads().values())), Outcomes()
     # Not `pure`, or Dask would answer with an earlier run's result.
-    sent = [dask.submit(_here, folder, part, rebuild, read_store, pure=False) for part in parts]
-    outcomes: Outcomes = {}
+    sent = [dask.submit(work, part, pure=False) for part in parts]
     for part, future in zip(parts, sent, strict=True):
         outcomes |= dict.fromkeys(part, error) if (error := future.exception()) else future.result()
     return outcomes
+
+
+def _parts(names: Sequence[str], most: int) -> list[Sequence[str]]:
+    """Neighbours stay together, since they tend to share their sources."""
+    count = max(1, min(len(names), most))
+    return [names[len(names) * i // count : len(names) * (i + 1) // count] for i in range(count)]

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -72,5 +73,6 @@ def main() -> None:
 def script() -> None:
     """`main` as a process of its own, which spends a tenth of a short run collecting garbage."""
     gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on arrays this small, more only spin
     atexit.register(gc.freeze)
     main(prog_name="liftwatch")

@@ -1,14 +1,16 @@
 """The effect in each segment: the common effect, plus a deviation that is mostly nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from liftwatch.analysis.design import Model
 from liftwatch.analysis.engine.quadrature import normalised
 from liftwatch.analysis.estimates.bayes_factor import contrast
-from liftwatch.analysis.estimates.naive import direction
+from liftwatch.analysis.estimates.naive import Z_95, direction
 from liftwatch.analysis.priors.prior import Prior
 from liftwatch.analysis.totals import Floats, Totals
 
@@ -33,13 +35,15 @@ class Segments:
     """The chance that it is."""
 
 
-def estimate_segments(totals: Totals, model: Model, shift: Floats | float = 0) -> Segments:
+def estimate_segments(
+    totals: Totals, model: Model, moved: tuple[Totals, Totals] | None = None
+) -> Segments:
     """`totals` are shaped (segments, arms), and together hold all the units.
 
-    `shift` is how far variance reduction moved each treatment's effect in the whole.
+    `moved` has their whole before and after variance reduction, which moves each segment alike.
     """
-    effect, variance = effects_of(totals, model)
-    effect = effect + shift
+    (effect, variance), *whole = effects_of([totals, *(moved or ())], model)
+    effect = effect + (whole[1][0] - whole[0][0] if whole else 0)
     by_arm = [_pooled(*each, model) for each in zip(effect.T, variance.T, strict=True)]
     *ends, prob, harmed = np.stack(by_arm, axis=-1)
     lifts = np.full((3, *prob.shape), np.nan)
@@ -52,20 +56,21 @@ def estimate_segments(totals: Totals, model: Model, shift: Floats | float = 0) -
     return Segments(lifts[0], lifts[1], lifts[2], prob, harmed)
 
 
-def effects_of(totals: Totals, model: Model) -> tuple[Floats, Floats]:
-    """Each treatment's effect on the scale of the prior, and its variance, as if normal.
+def effects_of(each: Sequence[Totals], model: Model) -> list[tuple[Floats, Floats]]:
+    """For each, every treatment's effect on the scale of the prior, and its variance, as if normal.
 
     The two are matched to the likelihood ratio, which holds even where an arm has no converter.
     """
+    totals, sizes = Totals.stacked(each), [len(own.n) for own in each]
     if model.kind.ceiling == np.inf:  # a small segment has yet to see its large values
-        usual = totals.m2.sum() / max(totals.absolute.sum(), 1e-300)
-        totals = replace(totals, m2=np.maximum(totals.m2, usual * totals.absolute))
+        usual = np.repeat([own.m2.sum() / max(own.absolute.sum(), 1e-300) for own in each], sizes)
+        totals = replace(totals, m2=np.maximum(totals.m2, usual[:, None] * totals.absolute))
     effect, variance = np.empty((2, len(totals.n), totals.n.shape[1] - 1))
     for linked in model.kind.link(totals):
         z, precision = (each[:, 0].T for each in contrast(linked.arms))
         variance[linked.looks] = 1 / np.maximum(precision, 1e-6)
         effect[linked.looks] = z * (precision > 1e-6) * np.sqrt(variance[linked.looks])
-    return effect, variance
+    return [(effect[a:b], variance[a:b]) for a, b in pairwise(accumulate(sizes, initial=0))]
 
 
 def _pooled(effect: Floats, variance: Floats, model: Model) -> Floats:
@@ -91,18 +96,33 @@ def _pooled(effect: Floats, variance: Floats, model: Model) -> Floats:
     mean, sd = common[kept, None, None] + deviation, (1 / spread + 1 / variance) ** -0.5
 
     def chance(distance: Floats) -> Floats:
-        return np.asarray((weights * ndtr(distance / sd)).sum((-3, -2)))
+        return np.asarray((weights * ndtr(distance / sd)).sum((0, 1)))
 
-    low, high = (
-        np.tile(end, (2, 1)) for end in ((mean - 3 * sd).min((0, 1)), (mean + 3 * sd).max((0, 1)))
-    )
-    for _ in range(15):
-        middle = (low + high) / 2
-        is_under = chance(middle[:, None, None] - mean) < [[0.025], [0.975]]
-        low, high = np.where(is_under, middle, low), np.where(is_under, high, middle)
-    sign = direction(model)
+    centre, sign = (weights * mean).sum((0, 1)), direction(model)
     harmed = chance(-np.maximum(sign * mean, sign * deviation) - MARGIN)
-    return np.stack([(weights * mean).sum((0, 1)), *(low + high) / 2, chance(sign * mean), harmed])
+    return np.stack([centre, *_interval(weights, mean, sd, centre), chance(sign * mean), harmed])
+
+
+def _interval(weights: Floats, mean: Floats, sd: Floats, centre: Floats) -> Floats:
+    """The 95% ends of mixtures of normals, whose components lie along the first two axes.
+
+    Newton's method on the normal scores, which are nearly linear; a step that overshoots bisects.
+    """
+    scores, density = np.array([[-Z_95], [Z_95]]), weights / sd
+    spread = np.sqrt((weights * ((mean - centre) ** 2 + sd**2)).sum((0, 1)))
+    low, high = (mean - 3 * sd).min((0, 1)), (mean + 3 * sd).max((0, 1))
+    ends = (centre + scores * spread).clip(low, high)
+    for _ in range(60):
+        z = (ends[:, None, None] - mean) / sd
+        found = ndtri((weights * ndtr(z)).sum((1, 2)).clip(1e-12, 1 - 1e-12))
+        slope = (density * np.exp(z * z / -2)).sum((1, 2)) * np.exp(found * found / 2)
+        step = (scores - found) / np.maximum(slope, 1e-100)
+        if (np.abs(scores - found) < 1e-3).all():
+            return np.asarray(ends + step.clip(-0.01 * spread, 0.01 * spread))
+        low, high = np.where(step > 0, ends, low), np.where(step > 0, high, ends)
+        is_within = (low <= ends + step) & (ends + step <= high)
+        ends = np.where(is_within, ends + step, (low + high) / 2)
+    return np.asarray(ends)
 
 
 def _grid(effect: Floats, variance: Floats, prior: Prior) -> tuple[Floats, Floats]:
@@ -116,7 +136,7 @@ def _grid(effect: Floats, variance: Floats, prior: Prior) -> tuple[Floats, Float
     ]
     grid = np.unique(np.concatenate([each.ravel() for each in points]).clip(-30, 30))
     edges = np.concatenate([[-np.inf], (grid[1:] + grid[:-1]) / 2, [np.inf]])[:, None] / sd
-    mass = np.where(
-        grid > 0, -np.diff(ndtr(-edges) @ prior.weights), np.diff(ndtr(edges) @ prior.weights)
-    )
+    # From the nearer tail, which keeps the digits of small masses.
+    tails, is_above = ndtr(-np.abs(edges)) @ prior.weights, edges[:, 0] > 0
+    mass = np.diff(np.where(is_above, -tails, tails)) + np.diff(is_above)
     return grid, np.log(np.maximum(mass, 1e-300))

@@ -18,7 +18,10 @@ def order_by(codes: NDArray[Any]) -> Integers:
     packed = codes.astype(np.int64)
     packed <<= 32
     packed |= np.arange(len(codes))
-    packed.sort()
+    # Logs come nearly in order, and then merging the runs is quicker still.
+    packed.sort(
+        kind="stable" if 100 * np.count_nonzero(codes[1:] < codes[:-1]) < len(codes) else None
+    )
     packed &= 0xFFFFFFFF
     return packed
 

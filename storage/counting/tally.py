@@ -34,7 +34,8 @@ def tally_entries(
     exposures: Exposures,
     outcomes: Mapping[str, Outcomes],
 ) -> Entries:
-    experiment, kinds = definition.experiment, _kinds_of_id(definition, units)
+    experiment, seen = definition.experiment, events[definition.experiment.source]
+    kinds = seen.once("kinds", partial(_kinds_of_id, seen)).take(exposures.first)
     for name in experiment.source_names:
         yield ("rows", None, name), events[name].once("hours", partial(_by_hour, events[name]))
     for fact, counts in _of_exposures(definition, events[experiment.source], units, exposures):
@@ -179,26 +180,22 @@ def _labelled(labels: Labels, cell: Any = 0, units: Any = 1) -> Counts:
     return Counts.of(1, units, labels=labels.values, label=labels.codes, cell=cell)
 
 
-def _kinds_of_id(definition: Definition, units: Units) -> Labels:
-    """How each id begins, and whether it is long."""
-    texts, index = units.names.texts, units.names.index
-    if not (definition.exposures.unit and len(units)):
-        return Labels(np.zeros(len(units), np.uint8), ["…"])
-    _, offsets, letters = texts.buffers()
-    ends, letters = (
-        np.frombuffer(offsets, np.int64)[texts.offset :],
-        np.frombuffer(letters, np.uint8),
-    )
-    start = ends[index]
-    length = ends[1:][index] - start
-    codes = (length >= _LONG_ID).astype(np.int32) << 16
-    codes |= letters[start].astype(np.int32) << 8
-    codes |= letters.take(start + 1, mode="clip") * (length > 1)
-    distinct = np.flatnonzero(np.bincount(codes - (least := codes.min())))
-    names, ranks = np.unique([_kind(code) for code in (distinct + least).tolist()], False, True)
-    kinds = np.zeros(distinct[-1] + 1, np.uint16)
-    kinds[distinct] = ranks
-    return Labels(kinds[codes - least], names.tolist())
+def _kinds_of_id(events: Events) -> Labels:
+    """How each row's id begins, and whether it is long."""
+    if not (events.rows.source.unit and len(events)):
+        return Labels(np.zeros(len(events), np.uint8), ["…"])
+    kinds, names, found = np.full(1 << 17, -1, np.int16), dict[str, int](), []
+    for texts in events.own_names.chunks:
+        _, offsets, letters = texts.buffers()
+        ends = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
+        letters, length = np.frombuffer(letters or b"-", np.uint8), np.diff(ends)
+        codes = (length >= _LONG_ID).astype(np.int32) << 16
+        codes |= letters.take(ends[:-1], mode="clip").astype(np.int32) << 8
+        codes |= letters.take(ends[:-1] + 1, mode="clip") * (length > 1)
+        for code in np.unique(codes[kinds[codes] < 0]).tolist():
+            kinds[code] = names.setdefault(_kind(code), len(names))
+        found.append(kinds[codes])
+    return Labels(np.concatenate(found), list(names))
 
 
 @cache

@@ -33,17 +33,10 @@ def re_exports(
     fresh = among("file", [file for (file,) in run(con, query, [rules.name])])
     if not (span := _overlap(con, outcomes, fresh)):
         return {}
-    run(
-        con,
-        f"""
-        create or replace temp table recurring as
-        with shared as (
-            select key, time from {outcomes} and {span}
-            group by all having min(file) <> max(file) and bool_or({fresh})
-        )
-        from (from {outcomes} and {span}) semi join shared using (key, time)
-        """,
-    )
+    if not find_moments(con, f"{outcomes} and {span}", fresh):
+        return {}
+    recurring = f"from (from {outcomes} and {span}) semi join moments using (key, time)"
+    run(con, f"create or replace temp table recurring as {recurring}")
     involved = {file for (file,) in run(con, "select distinct file from recurring")}
     compared = [file for file in files if file.id in involved]
     found = run(con, _judge(rules, compared, outcomes, fresh)) if compared else []
@@ -59,6 +52,22 @@ def re_exports(
         )
         for file, again, example, earlier in found
     }
+
+
+def find_moments(con: Connection, rows: str, fresh: str) -> bool:
+    """Makes `moments`: each key and time that a `fresh` one of `rows` shares with another file.
+
+    Mostly there is none, which the narrow columns alone can tell.
+    """
+    [(found,)] = run(
+        con,
+        f"""
+        create or replace temp table moments as
+        select key, time from {rows} and key in (select key from {rows} and {fresh})
+        group by all having min(file) <> max(file) and bool_or({fresh})
+        """,
+    )
+    return bool(found)
 
 
 def _overlap(con: Connection, outcomes: str, fresh: str) -> str | None:
@@ -92,7 +101,7 @@ def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> st
                 count(*) as rows
             from recurring group by all
         ),
-        moments as (
+        by_moment as (
             select file, turn, unit, time, moment, bool_or(is_coarse) as is_coarse,
                 sum(rows) as rows, count(*) as kinds, count(*) filter (is_first) as novel,
                 bool_or(has_old_numbers) as has_old_numbers
@@ -107,7 +116,7 @@ def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> st
         ),
         compared as (
             select *, sum(novel) over so_far - novel as before, first(file) over so_far as earlier
-            from moments window so_far as (partition by moment order by turn)
+            from by_moment window so_far as (partition by moment order by turn)
             qualify {fresh} and if(is_coarse, before = kinds, before > 0)
         ),
         times as (

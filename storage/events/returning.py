@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.events.columns import text_column, unspelled
-from liftwatch.storage.events.re_exports import re_exports
+from liftwatch.storage.events.re_exports import find_moments, re_exports
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.sources.records import File, among
@@ -24,24 +24,17 @@ def returning_units(
         return refusals
     unit = text_column(source.unit)
     wanted = f"{text_column(source.arm)} is not null" if source.time and source.arm else "true"
-    live = rules.live
-    # Mostly there is none, which the narrow columns alone can tell.
-    [(shared,)] = run(
-        con,
-        f"""
-        create or replace temp table shared_keys as
-        select key, time from {live}
-            and key in (select key from {live} and part >= {first_part} and {wanted})
-        group by all having min(file) <> max(file)
-        """,
-    )
-    if not shared:
+    live, fresh = rules.live, f"part >= {first_part}"
+    if source.time:
+        [span] = run(con, f"select min(time), max(time) from {live} and {fresh}")
+        live += " and time between {} and {}".format(*map(literal, span)) if span[0] else ""
+    if not find_moments(con, live, f"{fresh} and {wanted}"):
         return refusals
     suspects = f"""
         with suspects as (
             select distinct * exclude (line, part, added), part >= {first_part} as is_new
             from (from {live} and {wanted}) as stored
-            semi join shared_keys as shared on stored.key = shared.key
+            semi join moments as shared on stored.key = shared.key
                 and stored.time is not distinct from shared.time
         )
     """

@@ -2,17 +2,18 @@
 -- which nearly all clean ids fail.
 
 create or replace temp macro is_placeholder(t) as case
-    when strlen(t) <= 15 then lower(t) in (
+    when strlen(t) <= 15 then t not between '0' and ':' and strlen(t) not in (8, 10, 11, 12, 13, 14)
+        and list_contains([
         'null', '(null)', '<null>', 'none', '(none)', 'nil', '<nil>', 'undefined', '(not set)', '\n',
         'nan', 'na', '<na>', 'n/a', '#n/a', '-', 'unknown', 'anonymous', 'guest', '[object object]'
-    )
+    ], lower(t))
     when contains(t, '00000000') then regexp_full_match(t, '\{?0{8}(-?0{4}){3}-?0{12}\}?')
     else false
 end;
 
 -- With neither a mark nor a sign, `12E3` and `1234e567` are codes.
 create or replace temp macro is_scientific(t) as if(
-    contains(t, '.') or contains(t, '+') or contains(t, ','),
+    t < ':' and (contains(t, '.') or contains(t, '+') or contains(t, ',')),
     regexp_full_match(t, '-?[1-9]([.,]\d+[eE]\+?|[eE]\+)\d\d?'),
     false
 );
@@ -44,7 +45,7 @@ create or replace temp macro read_id(t) as case
             then lower(t)
         else t
     end
-    when not (contains(t, '.') or contains(t, '+') or contains(t, ',')) then t
+    when t >= ':' or not (contains(t, '.') or contains(t, '+') or contains(t, ',')) then t
     -- A table with a gap in a column of integers is saved with `7.0` for the id 7.
     when suffix(t, '0') and regexp_full_match(t, '-?\d+(\.0+|,00?)') then rtrim(t, '0')[:-2]
     when contains(t, ',') and regexp_full_match(t, '[1-9]\d{0,2}(,\d{3})+(\.0+)?')

@@ -135,6 +135,19 @@ class Facts:
         # Running totals can be revised downward.
         return np.maximum(found.reshape(-1, arms)[1:-1], 0.0)
 
+    def differing(self, *facts: Fact) -> list[str]:
+        """The metrics, less those whose source and `facts` repeat one before. Deciding ones first.
+
+        Most metrics of one source have the same rows, and so the same faults.
+        """
+        found: dict[tuple[str | bytes, ...], str] = {}
+        for metric in dict.fromkeys([*self.design.deciding, *self.design.parts, *self.metrics]):
+            arrays = (
+                a for fact in facts for c in [self.counts(fact, metric)] for a in (c.keys, c.sums)
+            )
+            found.setdefault((self.sources[metric], *(a.tobytes() for a in arrays)), metric)
+        return [metric for metric in self.metrics if metric in found.values()]
+
     @cached_property
     def enrolled_by_hour(self) -> Floats:
         return self.by_hour("enrolled", measure="units")

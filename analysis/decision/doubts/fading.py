@@ -37,10 +37,14 @@ def faded(days: Parts, model: Model, treatment: int) -> Parts | None:
     units = days.units.sum((1, 2))
     later = units[::-1].cumsum()[::-1] / max(units.sum(), 1)
     clearest, found = _CLEAR, None
-    for cut in sorted({int(np.abs(later - share).argmin()) for share in _LATE_SHARES} - {0}):
-        is_late = np.arange(len(units)) >= cut
-        halves = days.merged([days.names[0], days.names[cut]], [~is_late, is_late])
-        effect, variance = (each[:, treatment] for each in effects_of(halves.totals, model))
+    splits = [
+        days.merged([days.names[0], days.names[cut]], [~is_late, is_late])
+        for cut in sorted({int(np.abs(later - share).argmin()) for share in _LATE_SHARES} - {0})
+        for is_late in [np.arange(len(units)) >= cut]
+    ]
+    effects = effects_of([halves.totals for halves in splits], model) if splits else []
+    for halves, both in zip(splits, effects, strict=True):
+        effect, variance = (each[:, treatment] for each in both)
         early, late = direction(model) * effect
         drop = (early - late) / np.sqrt(variance.sum())
         if drop > clearest and late < min(early / 2, _FAVOURS * np.sqrt(variance[1])):

@@ -63,7 +63,7 @@ def misread_files(facts: Facts) -> Iterator[Finding]:
 
 def stopped_outcomes(facts: Facts) -> Iterator[Finding]:
     enrolling = facts.enrolled_by_hour.sum(1)
-    for metric in facts.metrics:
+    for metric in facts.differing("related", "orphan"):
         related, source = facts.by_hour("related", metric).sum(1), facts.sources[metric]
         of_units = related - facts.by_hour("orphan", metric).sum(1)
         for rows, fault, remedy in (
@@ -112,7 +112,7 @@ def stopped_in_one_arm(facts: Facts) -> Iterator[Finding]:
         return  # the outcomes follow the split, which is in doubt already
     # Once enrolment has ended, the arm that converts more slowly is alone in still doing so.
     enrolling = slice(np.flatnonzero(enrolled.sum(1))[-1] + 1)
-    for metric in facts.metrics:
+    for metric in facts.differing("matched"):
         rows, source = facts.by_hour("matched", metric, "units"), facts.sources[metric]
         for arm, spell in _drops(facts, rows[enrolling], to=1 / 3):
             index = facts.design.arms.index(arm)

@@ -29,10 +29,12 @@ def silences(rows: Floats, activity: Floats, hours: range) -> Iterator[slice]:
     if not rows.any():
         return
     spells = [spell for spell in _runs(_silent(rows)) if rows[: spell.start].any()]
+    if not spells:
+        return
     spelled, idle = np.zeros(len(rows), int), _silent(activity)
     for number, spell in enumerate(spells, start=1):
         spelled[spell] = number
-    weekend = (np.array(hours) // DAY + 3) % 7 >= 5  # 1970 began on a Thursday
+    weekend = (np.arange(hours.start, hours.stop) // DAY + 3) % 7 >= 5  # 1970 began on a Thursday
     first_weekend = weekend & ~_in_next_weeks(spelled == 0)
     for number, spell in enumerate(spells, start=1):
         earlier = np.flatnonzero(rows[: spell.start])
@@ -60,7 +62,9 @@ def drop_in_one_arm(own: Floats, others: Floats, share: float, to: float) -> sli
     """
     guess = 10 * np.array([share, 1 - share])  # stands in where the arm never had a row
     counts = np.stack([own, others], axis=1)
-    usual = counts.sum(0) + guess
+    clock = np.arange(len(own)) % DAY
+    by_clock = np.transpose([np.bincount(clock, own), np.bincount(clock, others)])
+    usual = by_clock.sum(0) + guess
     fallen = usual * [to / 2, 1]
     gains = np.append(0, (counts @ np.log(fallen / fallen.sum() * usual.sum() / usual)).cumsum())
     stop = int((gains - np.minimum.accumulate(gains)).argmax())
@@ -72,8 +76,7 @@ def drop_in_one_arm(own: Floats, others: Floats, share: float, to: float) -> sli
     ):
         inside = counts[span].sum(0)
         # The arms may differ in the time of day at which their outcomes come.
-        clock = np.arange(len(own)) % DAY
-        outside = counts[np.isin(clock, clock[span])].sum(0) + guess - inside
+        outside = by_clock[clock[span][:DAY]].sum(0) + guess - inside
         due = inside[1] * outside[0] / outside[1]
         is_large = due - inside[0] >= np.sqrt(usual[0])
         if inside[0] <= to * due and is_large and log_ratio(inside, outside) >= needed:
@@ -85,9 +88,12 @@ def _silent(rows: Floats) -> Flags:
     """The hours of every 24 in a row that hold no more than a trickle."""
     if len(rows) < DAY:
         return np.zeros(len(rows), bool)
-    days = np.convolve(rows, np.ones(DAY), "valid")
+    so_far = np.append(0, rows.cumsum())
+    days = so_far[DAY:] - so_far[:-DAY]
     ranked = np.sort(days)
     usual = ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)]  # the median row's day
+    if ranked[0] > _TRICKLE * usual:
+        return np.zeros(len(rows), bool)
     return np.convolve(days <= _TRICKLE * usual, np.ones(DAY)) > 0
 
 

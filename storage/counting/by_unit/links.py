@@ -28,7 +28,8 @@ class Owners(NamedTuple):
 
     def find(self, numbers: NDArray[Any]) -> tuple[Integers, Integers]:
         """The positions of those that have a unit, and those units."""
-        found, at = look_up(self.number, numbers)
+        found = np.flatnonzero(np.isin(numbers, self.number, kind="table"))
+        at = self.number.searchsorted(numbers[found])
         return found, at if self.unit is None else self.unit[at]
 
     def find_alike(self, keys: Hashes, units: Units) -> tuple[Integers, Integers]:
@@ -51,7 +52,7 @@ def owners_of(
     assert links.aliases
     rows = links.once("links", lambda: _distinct_links(links))
     found, unit = own.find(links.ids.number[rows])
-    alias, key = (column[rows[found]] for column in links.aliases)
+    alias, key = links.aliases.number[rows[found]], links.aliases.key[rows[found]]
     contested = int((np.unique(alias, return_counts=True)[1] > 1).sum())
 
     # A unit that was exposed when logged in needs no link to itself.

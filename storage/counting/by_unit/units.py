@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from liftwatch.analysis.totals import Floats
-from liftwatch.storage.counting.arrays import Hashes, Integers, first_that_holds, is_first, order_by
+from liftwatch.storage.counting.arrays import (
+    Hashes,
+    Integers,
+    first_that_holds,
+    is_first,
+    is_last,
+    order_by,
+)
 from liftwatch.storage.counting.by_unit.reasons import Reason
 from liftwatch.storage.counting.clock import as_microseconds
 from liftwatch.storage.counting.reading import columns
@@ -74,29 +81,31 @@ def enrol(definition: Definition, events: Events) -> tuple[Units, Exposures]:
     arm, place = arms_named(definition, labels.values)[labels.codes[rows]], events.place[rows]
     reason = _reasons(definition, arm, place, number, events.repeat[rows])
 
-    first, crossing, crossed_at = rows, np.zeros(0, np.int64), np.zeros(0, np.int64)
-    equally_early: tuple[Integers, Integers | None] = rows, None
-    if reason.any() or not is_first(number).all():
-        fit = np.flatnonzero(reason == Reason.COUNTED)
-        found = _first_exposures(definition, events, number[fit], arm[fit], place[fit])
-        reason[fit] = Reason.REPEAT_EXPOSURE
-        reason[chosen := fit[found.chosen]] = Reason.COUNTED
-        first, number, arm, place = rows[chosen], number[chosen], arm[chosen], place[chosen]
-        crossing, crossed_at = found.crossing, found.crossed_at
-        equally_early = rows[fit[found.earliest]], found.starts
+    # Most units have one exposure, and need no choosing.
+    fit = np.flatnonzero(reason == Reason.COUNTED) if reason.any() else slice(None)
+    again = np.flatnonzero(~(is_first(number[fit]) & is_last(number[fit])))
+    again = again if isinstance(fit, slice) else fit[again]
+    found = _first_exposures(definition, events, number[again], arm[again], place[again])
+    reason[again] = Reason.REPEAT_EXPOSURE
+    reason[again[found.chosen]] = Reason.COUNTED
+    returning, earliest = number[again[found.chosen]], rows[again[found.earliest]]
+    first, enrols = rows, reason == Reason.COUNTED
+    if not enrols.all():
+        first, number, arm, place = (column[enrols] for column in (rows, number, arm, place))
+    among = number.searchsorted(returning)
+
+    def of_first(column: str) -> Any:
+        return _least(events.columns[column], first, among, earliest, found.starts)
 
     units = Units(
         Names(events.names, number),
         events.ids.key[first],
         place,
         arm + phase_at(definition, place) * np.int16(len(experiment.arms)),
-        [
-            _least(events.columns[columns.covariate(c)], *equally_early)
-            for c in experiment.covariates
-        ],
-        [_least(events.columns[columns.segment(c)], *equally_early) for c in experiment.segments],
-        crossing,
-        crossed_at,
+        [of_first(columns.covariate(column)) for column in experiment.covariates],
+        [of_first(columns.segment(column)) for column in experiment.segments],
+        among[found.crossing],
+        found.crossed_at,
     )
     return units, Exposures(rows, reason, first)
 
@@ -161,12 +170,14 @@ def _draw(unit: str, arm: int) -> float:
     return -math.log((int.from_bytes(hashed, "little") + 1) / 2**128)
 
 
-def _least(column: Any, rows: Integers, starts: Integers | None) -> Any:
-    """Of each unit's `rows`, so that their order does not matter."""
+def _least(column: Any, first: Integers, among: Integers, rows: Integers, starts: Integers) -> Any:
+    """At each unit's `first` row. Those `among` them take the least of their earliest `rows`."""
     if not isinstance(column, Labels):
-        return column[rows] if starts is None else np.fmin.reduceat(column[rows], starts)
-    if starts is None or len(starts) == len(rows):
-        return column.take(rows)
-    order = np.array(sorted(range(len(column.values)), key=column.values.__getitem__))
-    ranks = np.minimum.reduceat(order.argsort()[column.codes[rows]], starts)
-    return Labels(order[ranks].astype(column.codes.dtype), column.values)
+        values = column[first]
+        values[among] = np.fmin.reduceat(column[rows], starts)
+        return values
+    codes = column.codes[first]
+    if len(rows) > len(starts):
+        order = np.array(sorted(range(len(column.values)), key=column.values.__getitem__))
+        codes[among] = order[np.minimum.reduceat(order.argsort()[column.codes[rows]], starts)]
+    return Labels(codes, column.values)

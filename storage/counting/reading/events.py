@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from liftwatch.storage.counting.arrays import Flags, Hashes, Integers
 from liftwatch.storage.counting.reading import columns
 from liftwatch.storage.counting.reading.identity import number_ids
 from liftwatch.storage.counting.reading.rows import Rows, Sources, row_text, select_events
-from liftwatch.storage.counting.reading.workspace import Workspace, is_valid, to_numpy
+from liftwatch.storage.counting.reading.workspace import Workspace, is_valid, joined, to_numpy
 from liftwatch.storage.counting.sums.decimals import Decimals
 from liftwatch.storage.events.columns import id_key, lower, spellings, text_column
 from liftwatch.storage.settings.definition import Definition
@@ -43,8 +43,9 @@ class Labels:
 
     def rows_with(self, values: Flags) -> Integers:
         """By value. Fifty experiments need not each look at every row."""
-        order, counts = self._by_value
-        return order[values.repeat(counts)]
+        order, starts = self._by_value
+        runs = np.flatnonzero(np.diff(values, prepend=False, append=False)).reshape(-1, 2)
+        return np.concatenate([order[:0], *(order[a:b] for a, b in starts[runs].tolist())])
 
     @cached_property
     def _by_lower(self) -> Mapping[str, list[int]]:
@@ -55,7 +56,8 @@ class Labels:
 
     @cached_property
     def _by_value(self) -> tuple[Integers, Integers]:
-        return self.codes.argsort(kind="stable"), np.bincount(self.codes, None, len(self.values))
+        counts = np.bincount(self.codes, None, len(self.values))
+        return self.codes.argsort(kind="stable"), np.append(0, counts.cumsum())
 
 
 class Numbers(NamedTuple):
@@ -75,7 +77,9 @@ class Events:
     ids: Ids
     """Of the units. In a source without a `unit`, each row has its own."""
     aliases: Ids | None
-    names: pa.Array
+    names: pa.ChunkedArray
+    own_names: pa.ChunkedArray
+    """Those of its own rows' units."""
     lookalikes: Hashes
     """In order, the keys that several ids may share."""
     place: Integers
@@ -122,10 +126,18 @@ class Events:
         return found
 
 
-def read(
-    space: Workspace, asked: Sequence[tuple[Definition, Sources]], extra: Iterable[str] = ()
-) -> list[dict[str, Events]]:
+Asked = Sequence[tuple[Definition, Sources]]
+
+
+def read(space: Workspace, asked: Asked, extra: Iterable[str] = ()) -> list[dict[str, Events]]:
     """For each that asked, the events of its sources. `extra` are further columns for all."""
+    return fetch(space, asked, extra)()
+
+
+def fetch(
+    space: Workspace, asked: Asked, extra: Iterable[str] = ()
+) -> Callable[[], list[dict[str, Events]]]:
+    """DuckDB's part of `read`. It gives the rest, which any thread can do."""
     wanted: dict[str, dict[str, None]] = defaultdict(lambda: dict.fromkeys(extra))
     queries: dict[str, Rows] = {}
     chosen = []
@@ -134,14 +146,19 @@ def read(
         for name, query in chosen[-1].items():
             queries[query] = sources[name]
             wanted[query].update(dict.fromkeys(columns.wanted(definition, sources[name])))
-    fetched = {query: _fetch(space, query, rows, wanted[query]) for query, rows in queries.items()}
-    events = dict(zip(fetched, _numbered(list(fetched.values())), strict=True))
-    return [{name: events[query] for name, query in own.items()} for own in chosen]
+    fetched = [_fetch(space, query, rows, wanted[query]) for query, rows in queries.items()]
+
+    def rest() -> list[dict[str, Events]]:
+        events = dict(zip(queries, _numbered(fetched), strict=True))
+        fetched.clear()
+        return [{name: events[query] for name, query in own.items()} for own in chosen]
+
+    return rest
 
 
 class _Fetched(NamedTuple):
     rows: Rows
-    ids: list[tuple[Hashes, pa.ChunkedArray]]
+    ids: list[tuple[pa.ChunkedArray, pa.ChunkedArray]]
     """The units' keys and names, and then the aliases'."""
     columns: dict[str, Any]
 
@@ -160,45 +177,47 @@ def _fetch(space: Workspace, query: str, rows: Rows, wanted: Iterable[str]) -> _
     selected = [*listed, *(column for pair in ids for column in pair)]
     names = ", ".join(f"{column} as c{index}" for index, column in enumerate(selected))
     found = space.con.sql(f"select {names} from ({query})").to_arrow_table().columns
-    values = {column: _converted(found.pop(0)) for column in listed}
-    return _Fetched(rows, [(_converted(found.pop(0)), found.pop(0)) for _ in ids], values)
+    values = {column: found.pop(0) for column in listed}
+    return _Fetched(rows, [(found.pop(0), found.pop(0)) for _ in ids], values)
 
 
 def _converted(column: pa.ChunkedArray) -> Any:
     if pa.types.is_large_string(column.type):
-        encoded = _whole(column.dictionary_encode())
-        values = [*encoded.dictionary.to_pylist(), ""]
-        codes = to_numpy(encoded.indices, np.int32).astype(np.min_scalar_type(len(values)))
-        codes[~is_valid(encoded.indices)] = len(values) - 1
-        return Labels(codes, values)
-    array = _whole(column)
+        encoded = column.dictionary_encode()  # its chunks share one dictionary
+        values = [*(encoded.chunks[0].dictionary.to_pylist() if len(column) else ()), ""]
+
+        def codes(chunk: pa.Array) -> NDArray[Any]:
+            own = to_numpy(chunk.indices, np.int32).astype(np.min_scalar_type(len(values)))
+            own[~is_valid(chunk.indices)] = len(values) - 1
+            return own
+
+        return Labels(joined(encoded, codes), values)
     if pa.types.is_decimal(column.type):
-        has_one = is_valid(array)
-        words = to_numpy(array, (np.int64, 2)) * has_one[:, None]
+        has_one = joined(column, is_valid)
+        words = joined(column, partial(to_numpy, dtype=(np.int64, 2))) * has_one[:, None]
         return Numbers(Decimals.from_words(words), ~has_one)
-    return to_numpy(array, bool if column.type == pa.bool_() else np.dtype(str(column.type)))
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if column.num_chunks else pa.nulls(0, column.type)
+    dtype = bool if column.type == pa.bool_() else np.dtype(str(column.type))
+    return joined(column, partial(to_numpy, dtype=dtype))
 
 
 def _numbered(fetched: list[_Fetched]) -> Iterable[Events]:
-    keys = [key for each in fetched for key, _ in each.ids]
-    chunks = [chunk for each in fetched for _, names in each.ids for chunk in names.chunks]
-    names = _whole(pa.chunked_array(chunks, pa.large_string()))
-    counts = [len(each.ids) for each in fetched]
     for each in fetched:
-        each.ids.clear()
-    del chunks
+        for name, column in each.columns.items():
+            each.columns[name] = _converted(column)
+    keys = _converted(_chained([key for each in fetched for key, _ in each.ids]))
+    names = _chained([own for each in fetched for _, own in each.ids])
     if all(each.rows.source.unit for each in fetched):
-        number, lookalikes = number_ids(np.concatenate(keys), names)
+        number, lookalikes = number_ids(keys, names)
     else:
         number, lookalikes = np.arange(len(names), dtype=np.int32), np.zeros(0, np.uint64)
-    numbers = np.split(number, np.cumsum(list(map(len, keys)))[:-1])
-    ids = map(Ids, numbers, keys)
-    for (rows, _, found), count in zip(fetched, counts, strict=True):
-        units, aliases = next(ids), next(ids) if count > 1 else None
+    cuts = np.cumsum([len(key) for each in fetched for key, _ in each.ids])[:-1]
+    ids = map(Ids, np.split(number, cuts), np.split(keys, cuts))
+    for rows, ((_, own), *alias), found in fetched:
+        units, aliases = next(ids), next(ids) if alias else None
         yield Events(
-            rows, units, aliases, names, lookalikes, found["place"], found["repeat"], found
+            rows, units, aliases, names, own, lookalikes, found["place"], found["repeat"], found
         )
+
+
+def _chained(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for each in columns for chunk in each.chunks], columns[0].type)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from liftwatch.storage.counting.arrays import Hashes, is_first
-from liftwatch.storage.counting.reading.workspace import is_valid, take, to_numpy
+from liftwatch.storage.counting.reading.workspace import is_valid, joined, take, to_numpy
 
 NO_ID = -1
 
@@ -18,36 +18,37 @@ NO_ID = -1
 class Names:
     """Some of `texts`, which are only copied when they must be."""
 
-    texts: pa.Array
+    texts: pa.ChunkedArray
     index: NDArray[Any]
 
     def take(self, chosen: NDArray[Any]) -> pa.Array:
         return take(self.texts, self.index[chosen])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Names, (take(self.texts, self.index), np.arange(len(self.index), dtype=np.int32))
+        own = pa.chunked_array([take(self.texts, self.index)])
+        return Names, (own, np.arange(len(self.index), dtype=np.int32))
 
 
-def number_ids(keys: Hashes, texts: pa.Array) -> tuple[NDArray[np.int32], Hashes]:
+def number_ids(keys: Hashes, texts: pa.ChunkedArray) -> tuple[NDArray[np.int32], Hashes]:
     """For each row, the position of the first that has its text, or `NO_ID`.
 
     Also gives, in order, the keys that different texts may share, as ids do that look alike.
     """
     # Sorting the keys' leading bits with the positions brings together all that can be equal.
     bits = np.uint64(len(keys).bit_length())
-    packed = keys >> bits
-    packed <<= bits
-    packed |= np.arange(len(keys), dtype=np.uint64)
+    last_bits, number = (np.uint64(1) << bits) - np.uint64(1), np.arange(len(keys), dtype=np.int32)
+    packed = keys & ~last_bits
+    packed |= number.view(np.uint32)
     packed.sort()
-    last_bits = (np.uint64(1) << bits) - np.uint64(1)
     again = np.flatnonzero(packed[1:] ^ packed[:-1] <= last_bits)
     heads = np.maximum.accumulate(again * is_first(again - np.arange(len(again))))
-    number = np.arange(len(keys), dtype=np.int32)
-    number[(packed[again + 1] & last_bits).view(np.int64)] = packed[heads] & last_bits
+    later = (packed[again + 1] & last_bits).view(np.int64)
+    number[later] = packed[heads] & last_bits
     del packed
 
-    has_id = is_valid(texts)
-    later = np.flatnonzero((number != np.arange(len(keys), dtype=np.int32)) & has_id)
+    has_id = joined(texts, is_valid)
+    later = later[has_id[later]]
+    later.sort()
     same = pc.equal(take(texts, later), take(texts, number[later]))
     odd = later[~(to_numpy(same, bool) & is_valid(same))]
     codes = to_numpy(take(texts, odd).dictionary_encode().indices, np.int32)

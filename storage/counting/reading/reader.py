@@ -2,7 +2,9 @@
 
 import os
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,12 +14,14 @@ from uuid import uuid4
 from liftwatch.storage.counting.by_unit.steps import Steps, steps_of
 from liftwatch.storage.counting.clock import Clock
 from liftwatch.storage.counting.reading import subsets
-from liftwatch.storage.counting.reading.events import Events, read
+from liftwatch.storage.counting.reading.events import Asked, Events, fetch, read
 from liftwatch.storage.counting.reading.rows import Sources
 from liftwatch.storage.counting.reading.workspace import Workspace
 from liftwatch.storage.settings.definition import Definition
 
 Read = Mapping[str, Events]
+
+_WORTH_THREADS, _MOST_THREADS = 2_000_000, 4
 
 
 class Job(NamedTuple):
@@ -50,58 +54,82 @@ class Reader:
         """At least the units that matter to the looks after a place."""
         jobs = [job for job, *_ in asked]
         keys = subsets.active_keys((*job, place, clock) for job, place, clock in asked)
-        return self._read(jobs, subsets.narrowed(self.space, _all_sources(jobs), keys))
+        return [
+            *read(self.space, _asked(jobs, subsets.narrowed(self.space, _all_sources(jobs), keys)))
+        ]
 
     def whole(self, jobs: list[Job]) -> list[Callable[[], Sequence[Steps]]]:
-        """All the units. If memory could not hold them, they come in shares that wait on disk."""
-        sources = _all_sources(jobs)
+        """All the units. Many come in shares, which wait on disk if memory could not hold them."""
+        sources, most = _all_sources(jobs), most_rows()
         weight = sum(
             self.space.size(rows.table)
             * (1 + max(len(job.definition.experiment.metrics_of(name)) for job in jobs))
             for name, rows in sources.items()
         )
-        if weight <= (most := most_rows()):
-            events = self._read(jobs, sources)
-            return [
-                partial(_alone, job.definition, own) for job, own in zip(jobs, events, strict=True)
-            ]
-        shelves = [Shelf(self.space.scratch) for _ in jobs]
-        for share in subsets.shares(self.space, sources, -(-2 * weight // most)):
-            for job, shelf, own in zip(jobs, shelves, self._read(jobs, share), strict=True):
-                shelf.put(steps_of(job.definition, own))
-            del own
-        return [shelf.itself for shelf in shelves]
+        if weight <= min(most, _WORTH_THREADS * len(jobs)):
+            events = zip(jobs, read(self.space, _asked(jobs, sources)), strict=True)
+            return [partial(_alone, job.definition, own) for job, own in events]
 
-    def _read(self, jobs: Sequence[Job], sources: Sources) -> list[Read]:
-        wanted = [(job.definition, {name: sources[name] for name in job.sources}) for job in jobs]
-        return [*read(self.space, wanted)]
+        folder = self.space.scratch if weight > most else None
+        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        count = threads * (-(-3 * weight // (2 * most)) if folder else 1)
+        shelves, running = [Shelf(folder) for _ in jobs], deque[Future[list[Any]]]()
+
+        def count_share(rest: Callable[[], list[Any]]) -> list[Any]:
+            found = zip(shelves, jobs, rest(), strict=True)
+            return [shelf.packed(steps_of(job.definition, own)) for shelf, job, own in found]
+
+        def finish(until: int) -> None:
+            while len(running) > until:
+                for shelf, packed in zip(shelves, running.popleft().result(), strict=True):
+                    shelf.shares.append(packed)
+
+        with ThreadPoolExecutor(threads) as pool:
+            for share in subsets.shares(self.space, sources, count):
+                finish(until=threads - 1)
+                running.append(pool.submit(count_share, fetch(self.space, _asked(jobs, share))))
+            finish(until=0)
+        return [shelf.itself for shelf in shelves]
 
 
 class Shelf(Sequence[Steps]):
-    """In the project's private scratch folder."""
+    """In memory, or in the project's private scratch `folder`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._paths = folder, list[Path]()
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self.shares = folder, list[Steps | Path]()
 
-    def put(self, steps: Steps) -> None:
-        self._paths.append(self._folder / uuid4().hex)
-        with self._paths[-1].open("wb") as file:
+    def packed(self, steps: Steps) -> Steps | Path:
+        if not self._folder:
+            return steps
+        with (path := self._folder / uuid4().hex).open("wb") as file:
             pickle.dump(steps, file, pickle.HIGHEST_PROTOCOL)
+        return path
 
     def itself(self) -> "Shelf":
         return self
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self.shares)
 
     def __getitem__(self, index: Any) -> Any:
-        with self._paths[index].open("rb") as file:
+        if not isinstance(share := self.shares[index], Path):
+            return share
+        with share.open("rb") as file:
             return pickle.load(file)
+
+    def __del__(self) -> None:
+        for share in self.shares:
+            if isinstance(share, Path):
+                share.unlink(missing_ok=True)
 
 
 def most_rows() -> int:
     """That are read at once. A row counts once more for each metric that reads it."""
     return int(os.environ.get("LIFTWATCH_ROWS_AT_ONCE", 12_000_000))
+
+
+def _asked(jobs: Sequence[Job], sources: Sources) -> Asked:
+    return [(job.definition, {name: sources[name] for name in job.sources}) for job in jobs]
 
 
 def _alone(definition: Definition, events: Read) -> list[Steps]:

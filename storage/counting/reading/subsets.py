@@ -107,7 +107,9 @@ def _recent(definition: Definition, place: int, clock: Clock) -> Iterator[tuple[
 
 def _fetch(space: Workspace, rows: Rows, keys: Relation) -> Rows:
     wanted = f"key in (select {rows.node} from {keys})"
-    own = space.table(f"from {rows.table} where {wanted}")
+    # Asked for whole rows at once, DuckDB would read most of the other columns too.
+    found = space.table(f"select row from {rows.table} where {wanted}")
+    own = space.table(f"from {rows.table} where row in (from {found})")
     if not rows.source.id:
         return replace(rows, table=own)
     # A row may have lost to one with the same id under another unit.

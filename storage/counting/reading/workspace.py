@@ -1,6 +1,6 @@
 """A connection that asks nothing twice, for as long as the store does not change."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from liftwatch.storage.counting.arrays import order_by
 from liftwatch.storage.database import Connection, lent, run
 
 Relation = str
@@ -82,9 +83,29 @@ def is_valid(array: pa.Array) -> NDArray[np.bool_]:
     return _bits(array, 0) if array.null_count else np.ones(len(array), bool)
 
 
-def take(array: pa.Array, index: NDArray[Any]) -> pa.Array:
+def take(texts: pa.ChunkedArray, index: NDArray[Any]) -> pa.Array:
+    """Chunk by chunk: Arrow's own would first copy them all into one."""
+    starts = np.cumsum([0, *map(len, texts.chunks)])
+    order = order_by(index)
+    ordered = index[order]
+    edges = ordered.searchsorted(starts)
+    parts = [
+        chunk.take(_indices(ordered[first:last] - start))
+        for chunk, start, first, last in zip(texts.chunks, starts, edges, edges[1:], strict=False)
+        if first < last
+    ]
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    return pa.concat_arrays(parts).take(_indices(back)) if parts else pa.nulls(0, texts.type)
+
+
+def joined(column: pa.ChunkedArray, convert: Callable[[pa.Array], NDArray[Any]]) -> NDArray[Any]:
+    return np.concatenate(list(map(convert, column.chunks or [pa.nulls(0, column.type)])))
+
+
+def _indices(index: NDArray[Any]) -> pa.Array:
     buffer = pa.py_buffer(np.ascontiguousarray(index, np.int64))
-    return array.take(pa.Array.from_buffers(pa.int64(), len(index), [None, buffer]))
+    return pa.Array.from_buffers(pa.int64(), len(index), [None, buffer])
 
 
 def _bits(array: pa.Array, buffer: int) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ def test_the_posterior_is_that_of_weighted_draws_from_the_prior():
     totals = Totals.from_counts(
         [[4000] * 2, [1500] * 2, [900] * 2], [[200, 230], [75, 80], [45, 20]]
     )
-    effect, variance = (each[:, 0] for each in segments.effects_of(totals, model))
+    effect, variance = (each[:, 0] for each in segments.effects_of([totals], model)[0])
 
     def normals(sd, weights, shape):
         return rng.choice(sd, shape, p=weights) * rng.normal(size=shape)
