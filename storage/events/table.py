@@ -15,7 +15,7 @@ from liftwatch.storage.sources import records
 from liftwatch.storage.sources.records import File, Part, among
 
 # Left to choose, DuckDB tries every method on every column, which doubles the time of a load.
-# Hashes and ids hardly compress at all.
+# Hashes and ids hardly compress at all, and a column that is constant takes no room even raw.
 _RAW, _RUNS, _PACKED = (f"using compression {way}" for way in ("uncompressed", "rle", "bitpacking"))
 
 
@@ -29,10 +29,10 @@ def create(
         con,
         f"""
         create table {table} (
-            file integer {_RUNS}, line bigint {_PACKED},
-            added integer {_RUNS}, removed integer {_RUNS}, key ubigint {_RAW},
-            time timestamp {_PACKED}, day_end timestamp {_PACKED}, fine boolean {_RUNS},
-            part integer {_RUNS}, time_form utinyint {_RUNS}, erased boolean {_RUNS},
+            file integer {_RUNS}, line bigint {_RAW if rules.source.time else _PACKED},
+            added integer {_RUNS}, removed integer {_RAW}, key ubigint {_RAW},
+            time timestamp {_PACKED}, day_end timestamp {_RAW}, fine boolean {_RAW},
+            part integer {_RUNS}, time_form utinyint {_RAW}, erased boolean {_RAW},
             {", ".join(own)}
         )
         """,
