@@ -6,7 +6,7 @@ COPY analysis /src/analysis
 COPY flows /src/flows
 COPY liftwatch /src/liftwatch
 COPY storage /src/storage
-RUN pip install --no-cache-dir "/src[dask]" \
+RUN pip install --no-cache-dir "/src[buckets,dask,delta,postgres,sql]" \
     && rm -r /src \
     && useradd --uid 1000 --create-home liftwatch \
     && install -d -o liftwatch /project

@@ -3,6 +3,7 @@
 import itertools
 import re
 import select
+import os
 import shutil
 import socket
 import socketserver
@@ -136,7 +137,7 @@ class _Passage(socketserver.BaseRequestHandler):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    if not shutil.which("minio"):
+    if not (shutil.which("minio") or os.environ.get("LIFTWATCH_SERVERS")):
         pytest.skip("minio is not on the PATH")
     server = Minio(tmp_path_factory.mktemp("minio"))
     try:
