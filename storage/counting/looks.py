@@ -18,6 +18,7 @@ from liftwatch.storage.database import Connection, lent
 from liftwatch.storage.settings.definition import Definition
 
 MAX_LOOKS = 500_000
+_AT_ONCE = 1 << 21
 
 
 class Looks(NamedTuple):
@@ -108,13 +109,16 @@ def cut_looks(
             bounds[metric] = places.searchsorted(closed, side="right")
     added = {name: np.zeros((len(as_of), cells), np.int64) for name in bounds}
     days = np.zeros((2, len(as_of), cells))
-    for cell in range(cells):
-        own = np.flatnonzero(cell_at == cell)
-        for name, edges in bounds.items():
-            added[name][1:, cell] = np.diff(own.searchsorted(edges))
-        if clock.first_hour is not None:
-            own = places[own[own.searchsorted(ends[0]) :]]
-            days[:, :, cell] = _sums_of_days(own, clock.first_hour, added[None][:, cell])
+    for first in range(0, len(places), _AT_ONCE):
+        block = slice(first, first + _AT_ONCE)
+        for cell in range(cells):
+            own = np.flatnonzero(cell_at[block] == cell) + first
+            counts = {name: np.diff(own.searchsorted(edges)) for name, edges in bounds.items()}
+            for name, entered in counts.items():
+                added[name][1:, cell] += entered
+            if clock.first_hour is not None:
+                own = places[own[own.searchsorted(ends[0]) :]]
+                days[:, 1:, cell] += _sums_of_days(own, clock.first_hour, counts[None])
 
     crossed = np.zeros(len(as_of), np.int64)
     for steps, own_ties in zip(shares, tied_slots, strict=True):
@@ -139,12 +143,14 @@ def cut_looks(
 
 def _in_order(shares: Sequence[Steps], cells: int) -> tuple[Integers, NDArray[np.int16]]:
     bits = (cells - 1).bit_length()
-    buffer = bytearray()  # filled share by share, so that memory holds the places only once
+    places, filled = np.empty(sum(len(steps.units) for steps in shares), np.int64), 0
     for steps in shares:
-        buffer += (steps.units.place << bits | steps.units.cell).data
-    places = np.frombuffer(buffer, np.int64)
+        own = places[filled : (filled := filled + len(steps.units))]
+        np.left_shift(steps.units.place, bits, out=own)
+        own |= steps.units.cell
     places.sort()
-    cell_at = places.astype(np.int16) & (1 << bits) - 1
+    cell_at = places.astype(np.int16)
+    cell_at &= (1 << bits) - 1
     places >>= bits
     return places, cell_at
 

@@ -11,7 +11,6 @@ again only if its moment has as many rows as before, which by chance is so for a
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.events.columns import text_column, unspelled
@@ -24,18 +23,17 @@ _NEARLY_ALL = 0.8
 
 
 def re_exports(
-    con: Connection, rules: Rules, files: Sequence[File], first_part: int
+    con: Connection, rules: Rules, files: Sequence[File], first_part: int, suspects: str
 ) -> dict[int, Refused]:
-    """Of `files`, all the loaded ones, the re-exports that have a part from `first_part` on."""
+    """Of `files`, all the loaded ones, the re-exports that have a part from `first_part` on.
+
+    The table `moments` has those that files share, and `suspects` is SQL for at least their rows.
+    """
     unit = text_column(rules.required["unit"])
     outcomes = f"{rules.live} and {unit} is not null"
     query = f"select distinct file from parts where id >= {first_part} and source = ?"
     fresh = among("file", [file for (file,) in run(con, query, [rules.name])])
-    if not (span := _overlap(con, outcomes, fresh)):
-        return {}
-    if not find_moments(con, f"{outcomes} and {span}", fresh):
-        return {}
-    recurring = f"from (from {outcomes} and {span}) semi join moments using (key, time)"
+    recurring = f"from (from {suspects} and {unit} is not null) semi join moments using (key, time)"
     run(con, f"create or replace temp table recurring as {recurring}")
     involved = {file for (file,) in run(con, "select distinct file from recurring")}
     compared = [file for file in files if file.id in involved]
@@ -52,33 +50,6 @@ def re_exports(
         )
         for file, again, example, earlier in found
     }
-
-
-def find_moments(con: Connection, rows: str, fresh: str) -> bool:
-    """Makes `moments`: each key and time that a `fresh` one of `rows` shares with another file.
-
-    Mostly there is none, which the narrow columns alone can tell.
-    """
-    [(found,)] = run(
-        con,
-        f"""
-        create or replace temp table moments as
-        select key, time from {rows} and key in (select key from {rows} and {fresh})
-        group by all having min(file) <> max(file) and bool_or({fresh})
-        """,
-    )
-    return bool(found)
-
-
-def _overlap(con: Connection, outcomes: str, fresh: str) -> str | None:
-    """A test for the times that two files may share. Files of one day each share none."""
-    [(first, last)] = run(con, f"select min(time), max(time) from {outcomes} and {fresh}")
-    if first is None:
-        return None
-    within = f"time between {literal(first)} and {literal(last)}"
-    query = f"select min(time), max(time) from {outcomes} and {within} group by file order by all"
-    starts = [start for (_, end), (start, _) in pairwise(run(con, query)) if start <= end]
-    return f"time between {literal(starts[0])} and {literal(last)}" if starts else None
 
 
 def _judge(rules: Rules, files: Sequence[File], outcomes: str, fresh: str) -> str:

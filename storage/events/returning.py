@@ -1,14 +1,17 @@
 """Finds files in which a unit returns in a way that only the source's `rows` can explain."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
-from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.database import Connection, literal, run, scalar
 from liftwatch.storage.events.columns import text_column, unspelled
-from liftwatch.storage.events.re_exports import find_moments, re_exports
+from liftwatch.storage.events.re_exports import re_exports
+from liftwatch.storage.events.repeated import find_repeated
 from liftwatch.storage.events.rules import Rules
 from liftwatch.storage.formats.limits import Refused
 from liftwatch.storage.sources.records import File, among
 
+_TOO_MANY_TO_GROUP, _MOST_SPANS = 500_000, 30
 _NON_ZERO = "true|yes|[ty]|([a-z]{3} ?)?[^a-z]*[1-9][^a-z]*"
 
 
@@ -19,17 +22,17 @@ def returning_units(
     source, paths = rules.source, {file.id: file.path for file in files if file.rows}
     if not (source.unit and rules.needs_rows_setting) or len(paths) < 2:
         return {}
-    refusals = re_exports(con, rules, files, first_part) if source.time else {}
+    unit, live, fresh = text_column(source.unit), rules.live, f"part >= {first_part}"
+    if source.time:
+        if not (span := _overlap(con, live, fresh)):
+            return {}
+        live += f" and {span}"
+    if not _find_moments(con, live, fresh):
+        return {}
+    refusals = re_exports(con, rules, files, first_part, live) if source.time else {}
     if source.time and not source.arm:
         return refusals
-    unit = text_column(source.unit)
     wanted = f"{text_column(source.arm)} is not null" if source.time and source.arm else "true"
-    live, fresh = rules.live, f"part >= {first_part}"
-    if source.time:
-        [span] = run(con, f"select min(time), max(time) from {live} and {fresh}")
-        live += " and time between {} and {}".format(*map(literal, span)) if span[0] else ""
-    if not find_moments(con, live, f"{fresh} and {wanted}"):
-        return refusals
     suspects = f"""
         with suspects as (
             select distinct * exclude (line, part, added), part >= {first_part} as is_new
@@ -48,6 +51,40 @@ def returning_units(
         )
         for file, (example, earlier) in _examples(con, f"{suspects} {clashes}").items()
     } | refusals
+
+
+def _find_moments(con: Connection, rows: str, fresh: str) -> bool:
+    """Makes `moments`: each key and time that a `fresh` one of `rows` shares with another file.
+
+    Mostly there is none, which the narrow columns alone can tell.
+    """
+    suspect = f"key in (select key from {rows} and {fresh})"
+    if scalar(con, f"select count(*) from {rows} and {fresh}") > _TOO_MANY_TO_GROUP:
+        if not find_repeated(con, f"select hash(key, time) from {rows}", "repeated"):
+            return False
+        suspect = "hash(key, time) in (from repeated)"
+    query = f"""
+        create or replace temp table moments as select key, time from {rows} and {suspect}
+        group by all having min(file) <> max(file) and bool_or({fresh})
+    """
+    return bool(scalar(con, query))
+
+
+def _overlap(con: Connection, rows: str, fresh: str) -> str | None:
+    """A test for the times that two files may share. Files of one day each share none."""
+    [(first, last)] = run(con, f"select min(time), max(time) from {rows} and {fresh}")
+    if first is None:
+        return None
+    within = f"time between {literal(first)} and {literal(last)}"
+    query = f"select min(time), max(time) from {rows} and {within} group by file order by all"
+    spans, reached = list[tuple[datetime, datetime]](), None
+    for start, end in run(con, query):
+        spans += [(start, min(end, reached))] if reached and start <= reached else []
+        reached = max(end, reached or end)
+    if len(spans) > _MOST_SPANS:
+        spans = [(spans[0][0], max(end for _, end in spans))]
+    tests = " or ".join(f"time between {literal(a)} and {literal(b)}" for a, b in spans)
+    return f"{within} and ({tests})" if spans else None
 
 
 def _examples(con: Connection, clashes: str) -> Mapping[int, tuple[str, int]]:

@@ -1,9 +1,9 @@
 """A real S3-compatible server on loopback, behind a relay that sees and can disturb requests."""
 
 import itertools
+import os
 import re
 import select
-import os
 import shutil
 import socket
 import socketserver

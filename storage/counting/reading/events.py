@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from liftwatch.storage.counting.arrays import Flags, Hashes, Integers
 from liftwatch.storage.counting.reading import columns
 from liftwatch.storage.counting.reading.identity import number_ids
 from liftwatch.storage.counting.reading.rows import Rows, Sources, row_text, select_events
+from liftwatch.storage.counting.reading.shares import deal
 from liftwatch.storage.counting.reading.workspace import Workspace, is_valid, joined, to_numpy
 from liftwatch.storage.counting.sums.decimals import Decimals
 from liftwatch.storage.events.columns import id_key, lower, spellings, text_column
@@ -131,13 +133,16 @@ Asked = Sequence[tuple[Definition, Sources]]
 
 def read(space: Workspace, asked: Asked, extra: Iterable[str] = ()) -> list[dict[str, Events]]:
     """For each that asked, the events of its sources. `extra` are further columns for all."""
-    return fetch(space, asked, extra)()
+    return fetch(space, asked, 1, None, extra)[0]()
 
 
 def fetch(
-    space: Workspace, asked: Asked, extra: Iterable[str] = ()
-) -> Callable[[], list[dict[str, Events]]]:
-    """DuckDB's part of `read`. It gives the rest, which any thread can do."""
+    space: Workspace, asked: Asked, shares: int, folder: Path | None, extra: Iterable[str] = ()
+) -> list[Callable[[], list[dict[str, Events]]]]:
+    """DuckDB's part of `read`. For each share it gives the rest, which any thread can do once.
+
+    Until then they wait in the `folder`, if there is one.
+    """
     wanted: dict[str, dict[str, None]] = defaultdict(lambda: dict.fromkeys(extra))
     queries: dict[str, Rows] = {}
     chosen = []
@@ -146,14 +151,13 @@ def fetch(
         for name, query in chosen[-1].items():
             queries[query] = sources[name]
             wanted[query].update(dict.fromkeys(columns.wanted(definition, sources[name])))
-    fetched = [_fetch(space, query, rows, wanted[query]) for query, rows in queries.items()]
+    fetched = [_fetch(space, q, rows, wanted[q], shares, folder) for q, rows in queries.items()]
 
-    def rest() -> list[dict[str, Events]]:
-        events = dict(zip(queries, _numbered(fetched), strict=True))
-        fetched.clear()
+    def rest(share: int) -> list[dict[str, Events]]:
+        events = dict(zip(queries, _numbered([take(share) for take in fetched]), strict=True))
         return [{name: events[query] for name, query in own.items()} for own in chosen]
 
-    return rest
+    return [partial(rest, share) for share in range(shares)]
 
 
 class _Fetched(NamedTuple):
@@ -169,22 +173,42 @@ def _query(space: Workspace, definition: Definition, rows: Rows) -> str:
     return f"select *, {name} as name from {select_events(space, definition, rows)}"
 
 
-def _fetch(space: Workspace, query: str, rows: Rows, wanted: Iterable[str]) -> _Fetched:
+def _fetch(
+    space: Workspace,
+    query: str,
+    rows: Rows,
+    wanted: Iterable[str],
+    shares: int,
+    folder: Path | None,
+) -> Callable[[int], _Fetched]:
     ids = [("key", "name")]
     if alias := rows.source.alias and text_column(rows.source.alias):
         ids.append((id_key(alias), alias))
     listed = [*dict.fromkeys(["place", "repeat", *["row"] * (not rows.source.unit), *wanted])]
     selected = [*listed, *(column for pair in ids for column in pair)]
     names = ", ".join(f"{column} as c{index}" for index, column in enumerate(selected))
-    found = space.con.sql(f"select {names} from ({query})").to_arrow_table().columns
-    values = {column: found.pop(0) for column in listed}
-    return _Fetched(rows, [(found.pop(0), found.pop(0)) for _ in ids], values)
+    if folder:
+        relation = space.con.sql(f"select {names}, ({rows.share})::usmallint from ({query})")
+        dealt: dict[int, Any] = dict(
+            enumerate(deal(relation.to_arrow_reader(1 << 19), shares, folder))
+        )
+    else:  # a few scans are quicker than dealing the rows
+        of_share = f"select {names} from ({query}) where {rows.share} = "
+        dealt = {i: space.con.sql(f"{of_share}{i}").to_arrow_table() for i in range(shares)}
+
+    def take(share: int) -> _Fetched:
+        own = dealt.pop(share)
+        found = (pa.Table.from_batches(list(own)) if folder else own).columns
+        values = {column: found.pop(0) for column in listed}
+        return _Fetched(rows, [(found.pop(0), found.pop(0)) for _ in ids], values)
+
+    return take
 
 
 def _converted(column: pa.ChunkedArray) -> Any:
     if pa.types.is_large_string(column.type):
         encoded = column.dictionary_encode()  # its chunks share one dictionary
-        values = [*(encoded.chunks[0].dictionary.to_pylist() if len(column) else ()), ""]
+        values = [*(encoded.chunks[-1].dictionary.to_pylist() if len(column) else ()), ""]
 
         def codes(chunk: pa.Array) -> NDArray[Any]:
             own = to_numpy(chunk.indices, np.int32).astype(np.min_scalar_type(len(values)))

@@ -1,22 +1,19 @@
 """The three readings that a count can ask for. Each serves all the experiments that ask at once."""
 
 import os
-import pickle
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
-from uuid import uuid4
+from typing import NamedTuple
 
 from liftwatch.storage.counting.by_unit.steps import Steps, steps_of
 from liftwatch.storage.counting.clock import Clock
 from liftwatch.storage.counting.reading import subsets
 from liftwatch.storage.counting.reading.events import Asked, Events, fetch, read
 from liftwatch.storage.counting.reading.rows import Sources
+from liftwatch.storage.counting.reading.shares import Shelf
 from liftwatch.storage.counting.reading.workspace import Workspace
+from liftwatch.storage.interrupts import in_threads
 from liftwatch.storage.settings.definition import Definition
 
 Read = Mapping[str, Events]
@@ -72,55 +69,21 @@ class Reader:
 
         folder = self.space.scratch if weight > most else None
         threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        count = threads * (-(-3 * weight // (2 * most)) if folder else 1)
-        shelves, running = [Shelf(folder) for _ in jobs], deque[Future[list[Any]]]()
+        count = threads * -(-weight // most)
+        dealt = subsets.with_shares(self.space, sources, count)
+        shares = fetch(self.space, _asked(jobs, dealt), count, folder)
+        if folder:
+            self.space.free_memory()
+        shelves = [Shelf[Steps](folder) for _ in jobs]
 
-        def count_share(rest: Callable[[], list[Any]]) -> list[Any]:
-            found = zip(shelves, jobs, rest(), strict=True)
-            return [shelf.packed(steps_of(job.definition, own)) for shelf, job, own in found]
+        def count_share(rest: Callable[[], Sequence[Read]]) -> list[Steps]:
+            return [steps_of(job.definition, own) for job, own in zip(jobs, rest(), strict=True)]
 
-        def finish(until: int) -> None:
-            while len(running) > until:
-                for shelf, packed in zip(shelves, running.popleft().result(), strict=True):
-                    shelf.shares.append(packed)
-
-        with ThreadPoolExecutor(threads) as pool:
-            for share in subsets.shares(self.space, sources, count):
-                finish(until=threads - 1)
-                running.append(pool.submit(count_share, fetch(self.space, _asked(jobs, share))))
-            finish(until=0)
-        return [shelf.itself for shelf in shelves]
-
-
-class Shelf(Sequence[Steps]):
-    """In memory, or in the project's private scratch `folder`."""
-
-    def __init__(self, folder: Path | None) -> None:
-        self._folder, self.shares = folder, list[Steps | Path]()
-
-    def packed(self, steps: Steps) -> Steps | Path:
-        if not self._folder:
-            return steps
-        with (path := self._folder / uuid4().hex).open("wb") as file:
-            pickle.dump(steps, file, pickle.HIGHEST_PROTOCOL)
-        return path
-
-    def itself(self) -> "Shelf":
-        return self
-
-    def __len__(self) -> int:
-        return len(self.shares)
-
-    def __getitem__(self, index: Any) -> Any:
-        if not isinstance(share := self.shares[index], Path):
-            return share
-        with share.open("rb") as file:
-            return pickle.load(file)
-
-    def __del__(self) -> None:
-        for share in self.shares:
-            if isinstance(share, Path):
-                share.unlink(missing_ok=True)
+        for start in range(0, count, threads):
+            for found in in_threads(count_share, shares[start : start + threads], threads):
+                for shelf, steps in zip(shelves, found, strict=True):
+                    shelf.put(steps)
+        return [partial(lambda own: own, shelf) for shelf in shelves]
 
 
 def most_rows() -> int:

@@ -33,6 +33,8 @@ class Rows:
     """Its text columns, each with the files that have it; None if all do."""
     wanted: str = "true"
     """The other rows of `table` only help to tell which are repeats."""
+    share: str = "0"
+    """SQL for each row's, where they are read in several."""
     set_aside: bool = False
     """Whether to take the rows that could not be read, in place of those that count."""
 

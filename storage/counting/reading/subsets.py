@@ -59,11 +59,8 @@ def narrowed(space: Workspace, sources: Sources, keys: Iterable[str]) -> Sources
     )
 
 
-def shares(space: Workspace, sources: Sources, count: int) -> Iterator[Sources]:
-    """All the units, in `count` readings. Those that links connect stay together."""
-    if count == 1:
-        yield sources
-        return
+def with_shares(space: Workspace, sources: Sources, count: int) -> Sources:
+    """Gives each row one of `count` shares. The units that links connect have the same."""
     homes = "(select 0::ubigint as node, 0 as share where false)"
     if links := _links(space, sources):
         for share in range(count):
@@ -79,11 +76,7 @@ def shares(space: Workspace, sources: Sources, count: int) -> Iterator[Sources]:
         linked = f"(select share from {homes} where node = {node})" if links else "null"
         return f"coalesce({linked}, {node} % {count})"
 
-    for share in range(count):
-        yield {
-            name: replace(rows, wanted=f"{share_of(rows.node)} = {share}")
-            for name, rows in sources.items()
-        }
+    return {name: replace(rows, share=share_of(rows.node)) for name, rows in sources.items()}
 
 
 def _recent(definition: Definition, place: int, clock: Clock) -> Iterator[tuple[str, str, int]]:

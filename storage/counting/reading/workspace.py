@@ -1,18 +1,20 @@
 """A connection that asks nothing twice, for as long as the store does not change."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from liftwatch.storage.counting.arrays import order_by
-from liftwatch.storage.database import Connection, lent, run
+from liftwatch.storage.database import Connection, literal, run
+from liftwatch.storage.events.repeated import find_repeated
 
 Relation = str
 """SQL that can follow `from`: a table's name, or a query in brackets."""
@@ -41,23 +43,19 @@ class Workspace:
         return int(self.answer(f"select count(*) from {relation}")[0][0])
 
     def shared_hashes(self, query: str) -> Relation | None:
-        """The `hash` values that `query` gives more than once, if any.
-
-        Most events have one row, so only rows with these hashes need the exact and slow treatment.
-        """
         if query not in self._shared:
-            buffer = bytearray()  # filled batch by batch, so that memory holds the column only once
-            for batch in self.con.sql(query).to_arrow_reader(1 << 20):
-                buffer += batch.column(0).buffers()[1].slice(0, 8 * len(batch))
-            hashes = np.frombuffer(buffer, np.uint64)
-            hashes.sort()  # several times faster than grouping in SQL
-            again = hashes[1:] == hashes[:-1]
-            again[1:] &= ~again[:-1]
+            name = f"work_{uuid4().hex}"
             self._shared[query] = None
-            if again.any():
-                with lent(self.con, {"hash": hashes[1:][again]}) as shared:
-                    self._shared[query] = self.table(f"from {shared}")
+            if find_repeated(self.con, query, name):
+                self._shared[query] = self._tables[name] = name
         return self._shared[query]
+
+    def free_memory(self) -> None:
+        """Has DuckDB let go of what it has cached of the store."""
+        [(limit,)] = run(self.con, "select current_setting('memory_limit')")
+        with suppress(duckdb.OutOfMemoryException):
+            run(self.con, "set memory_limit = '100MB'")
+        run(self.con, f"set memory_limit = {literal(limit)}")
 
 
 @contextmanager
@@ -90,20 +88,20 @@ def take(texts: pa.ChunkedArray, index: NDArray[Any]) -> pa.Array:
     ordered = index[order]
     edges = ordered.searchsorted(starts)
     parts = [
-        chunk.take(_indices(ordered[first:last] - start))
+        chunk.take(indices(ordered[first:last] - start))
         for chunk, start, first, last in zip(texts.chunks, starts, edges, edges[1:], strict=False)
         if first < last
     ]
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    return pa.concat_arrays(parts).take(_indices(back)) if parts else pa.nulls(0, texts.type)
+    return pa.concat_arrays(parts).take(indices(back)) if parts else pa.nulls(0, texts.type)
 
 
 def joined(column: pa.ChunkedArray, convert: Callable[[pa.Array], NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(list(map(convert, column.chunks or [pa.nulls(0, column.type)])))
 
 
-def _indices(index: NDArray[Any]) -> pa.Array:
+def indices(index: NDArray[Any]) -> pa.Array:
     buffer = pa.py_buffer(np.ascontiguousarray(index, np.int64))
     return pa.Array.from_buffers(pa.int64(), len(index), [None, buffer])
 
