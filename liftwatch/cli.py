@@ -74,5 +74,6 @@ def script() -> None:
     """`main` as a process of its own, which spends a tenth of a short run collecting garbage."""
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on arrays this small, more only spin
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte
     atexit.register(gc.freeze)
     main(prog_name="liftwatch")

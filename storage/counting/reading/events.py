@@ -189,9 +189,9 @@ def _fetch(
     names = ", ".join(f"{column} as c{index}" for index, column in enumerate(selected))
     if folder:
         relation = space.con.sql(f"select {names}, ({rows.share})::usmallint from ({query})")
-        dealt: dict[int, Any] = dict(
-            enumerate(deal(relation.to_arrow_reader(1 << 19), shares, folder))
-        )
+        with space.with_little_memory():
+            shelves = deal(relation.to_arrow_reader(1 << 19), shares, folder)
+        dealt: dict[int, Any] = dict(enumerate(shelves))
     else:  # a few scans are quicker than dealing the rows
         of_share = f"select {names} from ({query}) where {rows.share} = "
         dealt = {i: space.con.sql(f"{of_share}{i}").to_arrow_table() for i in range(shares)}

@@ -69,11 +69,9 @@ class Reader:
 
         folder = self.space.scratch if weight > most else None
         threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        count = threads * -(-weight // most)
+        count = threads * (-(-2 * weight // most) if folder else 1)
         dealt = subsets.with_shares(self.space, sources, count)
         shares = fetch(self.space, _asked(jobs, dealt), count, folder)
-        if folder:
-            self.space.free_memory()
         shelves = [Shelf[Steps](folder) for _ in jobs]
 
         def count_share(rest: Callable[[], Sequence[Read]]) -> list[Steps]:

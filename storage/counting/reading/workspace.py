@@ -16,6 +16,8 @@ from liftwatch.storage.counting.arrays import order_by
 from liftwatch.storage.database import Connection, literal, run
 from liftwatch.storage.events.repeated import find_repeated
 
+_LITTLE_MEMORY = "500MB"
+
 Relation = str
 """SQL that can follow `from`: a table's name, or a query in brackets."""
 
@@ -50,12 +52,16 @@ class Workspace:
                 self._shared[query] = self._tables[name] = name
         return self._shared[query]
 
-    def free_memory(self) -> None:
-        """Has DuckDB let go of what it has cached of the store."""
+    @contextmanager
+    def with_little_memory(self) -> Iterator[None]:
+        """For one pass over a large table, of which DuckDB need cache nothing."""
         [(limit,)] = run(self.con, "select current_setting('memory_limit')")
         with suppress(duckdb.OutOfMemoryException):
-            run(self.con, "set memory_limit = '100MB'")
-        run(self.con, f"set memory_limit = {literal(limit)}")
+            run(self.con, f"set memory_limit = '{_LITTLE_MEMORY}'")
+        try:
+            yield
+        finally:
+            run(self.con, f"set memory_limit = {literal(limit)}")
 
 
 @contextmanager
