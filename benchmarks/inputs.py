@@ -32,6 +32,7 @@ class Shop:
 
     def __init__(self, folder: Path, units: int, *, experiments: int = 1, metrics: int = 2) -> None:
         self.folder, self.units, self.experiments = folder, units, experiments
+        self.metrics = metrics
         self._salt, self._written, self._files = secrets.randbits(30), 0, 0
         for source in ("assignments", "orders"):
             (folder / source).mkdir(parents=True)

@@ -3,13 +3,14 @@ docs/performance.md.
 
     python benchmarks/run.py [PART ...]
 
-Times are those of whole processes unless a row says otherwise. It needs Linux or macOS, about
+Times are those of whole processes unless a row says otherwise. It needs Linux, about
 25 GB of disk and half an hour; name parts to run fewer.
 """
 
 import argparse
 import gzip
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -30,19 +31,27 @@ from liftwatch.flows.orchestration.server import LOOPBACK, local_server
 
 HERE = Path(__file__).parent
 # Under later releases of scipy, gbstats is slower.
-PEERS = ["gbstats==0.8.0", "scipy==1.13.1", "duckdb>=2.0.1,<3"]
+PEERS = ["gbstats==0.8.0", "scipy==1.13.1"]
 LIFTWATCH = Path(sys.executable).with_name("liftwatch")
 BATCH = 9_524  # exposures; with their orders, 10,000 events
+BATCHES = {"10,000 more events": False, "10,000 more events, a tenth of them late": True}
+MEMORY_CAP = 4 * 10**9
 
 
 def process(*command, env=None):
-    """Its seconds and its peak memory in GB."""
-    started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env and os.environ | env)
+    """Its seconds and its peak memory in GB. A `run` cannot allocate over `MEMORY_CAP`."""
+
+    def cap():
+        if "run" in command:
+            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+
+    os.sync()  # or it would wait for what the last one wrote
+    started, env = time.perf_counter(), os.environ | (env or {})
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env, preexec_fn=cap)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"failed: {command}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e9 * (sys.platform == "darwin" or 1024)
+    return time.perf_counter() - started, usage.ru_maxrss / 1e9 * 1024
 
 
 def seconds(*command, times=1):
@@ -51,6 +60,20 @@ def seconds(*command, times=1):
 
 def liftwatch(shop, *arguments, times=1):
     return seconds(LIFTWATCH, *arguments, "--project", shop.folder, times=times)
+
+
+def first_runs(shop):
+    """Its first run, the script and the bare load: the medians of three, taken in turns."""
+    script, taken = (sys.executable, HERE / "script.py", shop.folder, str(shop.metrics)), []
+    for _ in range(3):
+        shutil.rmtree(shop.folder / ".liftwatch", ignore_errors=True)
+        (shop.folder / "results.duckdb").unlink(missing_ok=True)
+        taken.append([liftwatch(shop, "run"), seconds(*script), seconds(*script, "load")])
+    return map(statistics.median, zip(*taken, strict=True))
+
+
+def updates(shop, units, *, late=False):
+    return statistics.median(liftwatch(shop.add(units, late=late), "run") for _ in range(5))
 
 
 def megabytes(shop):
@@ -82,7 +105,7 @@ def within(work, ours, theirs, peer):
 
 
 class Bench:
-    PARTS = ("looks", "pipeline", "startup", "growth", "runs", "huge", "others")
+    PARTS = ("script", "huge", "looks", "startup", "growth", "runs", "others")
 
     def __init__(self, folder, peers):
         self.folder, self.peers, self._loaded = folder, peers, {}
@@ -97,25 +120,40 @@ class Bench:
             self._loaded[units] = shop, liftwatch(shop, "run")
         return self._loaded[units]
 
-    def baseline(self, shop, *arguments):
-        return seconds(self.peers, HERE / "baseline.py", shop.folder, *arguments)
+    def script(self):
+        many = self.shop(5 * 10**6, experiments=50, metrics=5).add(5 * 10**6)
+        first, script, _ = first_runs(many)
+        within("50 experiments × 5 metrics, 100,000 units each: first run", first, script, "script")
+        within("the same: 1,000 more units in each", updates(many, 50_000), script, "script")
+
+        large = self.shop(10**7).add(10**7)
+        first, script, load = first_runs(large)
+        within("one experiment of 10 million units: first run", first, script, "script")
+        within("one experiment of 10 million units: first run", first, load, "DuckDB's bare load")
+        for work, late in BATCHES.items():
+            faster(f"the same: {work}", updates(large, BATCH, late=late), script, "script")
+        self._loaded[10**7] = large, first
+
+    def huge(self):
+        shop, (tenth, first) = self.shop(10**8), self.loaded(10**7)
+        for _ in range(10):
+            shop.add(10**7)
+        taken, memory = process(LIFTWATCH, "run", "--project", shop.folder)
+        within("100 million units: first run", taken, first, "10 million")
+        row("its peak memory", f"{memory:.1f} GB", f"a cap of {MEMORY_CAP / 1e9:g} GB", "")
+        for work, late in BATCHES.items():
+            ours, small = (updates(each, BATCH, late=late) for each in (shop, tenth))
+            within(f"the same: {work}", ours, small, "10 million")
+        row("then `report`, 100,000 looks", duration(self.report(shop)), "", "")
+        shutil.rmtree(shop.folder)
 
     def looks(self):
+        if not self.peers:  # gbstats needs an older numpy than liftwatch
+            venv.create(self.folder / "peers", with_pip=True)
+            self.peers = self.folder / "peers/bin/python"
+            subprocess.run([self.peers, "-m", "pip", "install", "--quiet", *PEERS], check=True)
         for measured in per_look.measure(self.peers):
             faster(*measured)
-
-    def pipeline(self):
-        (large, first), (tenth, _) = self.loaded(10**7), self.loaded(10**6)
-        script, work = self.baseline(large), "first `run`, 10 million exposures"
-        faster(work, first, script, "baseline script")
-        within(work, first, self.baseline(large, "load"), "DuckDB's bare load")
-        updates = [
-            [liftwatch(s.add(BATCH, late=True), "run") for s in (large, tenth)] for _ in range(5)
-        ]
-        ours, small = map(statistics.median, zip(*updates, strict=True))
-        work = "`run` with 10,000 new events, a tenth late"
-        faster(work, ours, script, "baseline script")
-        within(work, ours, small, "a store a tenth the size")
 
     def startup(self):
         shop, _ = self.loaded(10**7)
@@ -136,27 +174,14 @@ class Bench:
             )
 
     def growth(self):
-        def experiments(count):
-            shop = self.shop(count * 100_000, experiments=count, metrics=5)
-            return liftwatch(shop.add(shop.units), "run"), liftwatch(shop.add(count * 1000), "run")
-
         def files(count):
             shop = self.shop(count * 100)
             for _ in range(count // 2):
                 shop.add(200)
             return liftwatch(shop, "run"), liftwatch(shop, "run", times=5)
 
-        for large, tenth, work in zip(
-            (*experiments(50), *files(5000)),
-            (*experiments(5), *files(500)),
-            (
-                "50 experiments × 5 metrics, 100,000 units each: first `run`",
-                "the same: `run` with 1,000 new units each",
-                "5,000 small files: first `run`",
-                "the same: `run` with nothing new",
-            ),
-            strict=True,
-        ):
+        works = ("5,000 small files: first `run`", "the same: `run` with nothing new")
+        for work, large, tenth in zip(works, files(5000), files(500), strict=True):
             within(work, large, tenth, "a tenth as many")
 
     def runs(self):
@@ -183,18 +208,6 @@ class Bench:
             f"loaded at once: {once:.0f} MB",
             f"{sizes[-1] / once:.2f}× as large",
         )
-
-    def huge(self):
-        shop = self.shop(10**8)
-        for _ in range(10):
-            shop.add(10**7)
-        taken, memory = process(LIFTWATCH, "run", "--project", shop.folder)
-        within("first `run`, 100 million exposures", taken, self.loaded(10**7)[1], "10 million")
-        row("its peak memory", f"{memory:.1f} GB", "", "")
-        update = liftwatch(shop.add(BATCH, late=True), "run")
-        row("then `run` with 10,000 new events", duration(update), "", "")
-        row("then `report`, 100,000 looks", duration(self.report(shop)), "", "")
-        shutil.rmtree(shop.folder)
 
     def report(self, shop):
         return liftwatch(shop, "report", "--output", self.folder / "report.html")
@@ -280,16 +293,12 @@ class Bench:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(Bench.PARTS)}")
-    parser.add_argument("--peers", type=Path, help="a Python that has gbstats and duckdb already")
+    parser.add_argument("--peers", type=Path, help="a Python that has gbstats already")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(Bench.PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     with tempfile.TemporaryDirectory() as scratch:
-        peers = options.peers or Path(scratch, "peers/bin/python")
-        if not options.peers:  # gbstats needs an older numpy than liftwatch
-            venv.create(Path(scratch, "peers"), with_pip=True)
-            subprocess.run([peers, "-m", "pip", "install", "--quiet", *PEERS], check=True)
-        bench = Bench(Path(scratch), peers)
+        bench = Bench(Path(scratch), options.peers)
         heading("work", "liftwatch", "beside", "ratio")
         for part in options.parts or Bench.PARTS:
             getattr(bench, part)()
