@@ -7,7 +7,6 @@ import liftwatch
 from liftwatch.analysis import wording
 from liftwatch.commands._options import project_option
 from liftwatch.commands._outcome import finish
-from liftwatch.flows import manage
 from liftwatch.terminal import plain
 
 
@@ -30,6 +29,8 @@ def erase(units: tuple[str, ...], kind: Literal["unit", "alias"] | None, folder:
       liftwatch erase u1042 u2311
       xargs liftwatch erase < requests.txt
     """
+    from liftwatch.flows import manage
+
     project = liftwatch.Project(folder)
     erased = manage.erase(project.folder, units, kind)
     counts = [f'{rows:,} row{"s" * (rows > 1)} of "{name}"' for name, rows in erased.rows.items()]
