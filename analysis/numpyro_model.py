@@ -33,6 +33,23 @@ _NEGLIGIBLE = 1e-7  # scales with less posterior weight than this are not sample
 ModelFunction = Callable[[Any, Any, Any], None]
 
 
+def _quick_to_compile() -> dict[str, Any]:
+    """Compiling outlasts these chains. XLA's options come and go, so they are tried first."""
+    options = {
+        "xla_backend_optimization_level": 1,
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_cpu_use_fusion_emitters": False,
+    }
+    try:
+        jax.jit(jnp.negative, compiler_options=options).lower(1.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+_jit = partial(jax.jit, compiler_options=_quick_to_compile())
+
+
 def contrasts(arms: int) -> Floats:
     """Q: orthonormal columns that each sum to zero, the eigenvectors of I − J/k."""
     return np.linalg.eigh(np.eye(arms) - 1 / arms).eigenvectors[:, 1:]
@@ -164,7 +181,7 @@ def _energy(function: ModelFunction, data: Any, point: Array) -> Any:
         return -log_density(function, data, {}, {"beta": point[0], "alpha_star": point[1:]})[0]
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(_jit, static_argnums=0)
 def _derivatives(function: ModelFunction, data: Any, point: Array) -> Any:
     energy = partial(_energy, function, data)
     return *jax.value_and_grad(energy)(point), jax.hessian(energy)(point)
@@ -183,7 +200,7 @@ def _fit(function: ModelFunction, data: tuple[Floats, Floats, float]) -> _Fit:
     return _Fit(point, root, float(np.log(root.diagonal()).sum() - energy))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(_jit, static_argnums=(0, 1))
 def _nuts(function: ModelFunction, length: int, key: Array, data: Any, mode: Any, root: Any) -> Any:
     """Each chain's parameters, its terms of the geometric bridge, and its divergences."""
 

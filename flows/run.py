@@ -7,13 +7,12 @@ from pathlib import Path
 
 from liftwatch.analysis.errors import LiftwatchError
 from liftwatch.flows.deliver import deliver_alerts
-from liftwatch.flows.dispatch.imports import load_ahead
 from liftwatch.flows.dispatch.processes import Processes
 from liftwatch.flows.ingest import take_in
 from liftwatch.flows.record import publish_refusal, publish_results, record_updates
 from liftwatch.flows.requests import Request, RunResult
 from liftwatch.flows.steps import Progress, RunStep, directly
-from liftwatch.flows.update import Update, update_all
+from liftwatch.flows.update import LOOKING, Update, get_ready, update_all
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.settings.project_file import ProjectFileError
 from liftwatch.storage.store import keeping_open
@@ -27,11 +26,8 @@ def run_pipeline(
     def deliver() -> list[str] | None:
         return step("deliver", partial(deliver_alerts, folder), lambda failures: failures)
 
-    def expect(experiments: int) -> None:
-        processes.start_for(experiments)
-        load_ahead("liftwatch.flows.look")
-
-    with project_lock(folder), keeping_open(), Processes() as processes:
+    with project_lock(folder), keeping_open(), Processes(LOOKING) as processes:
+        expect = partial(get_ready, processes)
         ingest = partial(take_in, folder, request, lambda n, of: progress(n, 2 * of), expect)
         try:
             intake = step("ingest", ingest, lambda intake: intake.problems)

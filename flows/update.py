@@ -10,7 +10,8 @@ from typing import Any
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError
 from liftwatch.flows.dispatch import cluster
-from liftwatch.flows.dispatch.processes import Processes
+from liftwatch.flows.dispatch.imports import load_ahead
+from liftwatch.flows.dispatch.processes import Processes, in_parts
 from liftwatch.flows.ingest import Intake
 from liftwatch.flows.steps import RunStep
 from liftwatch.storage import layout
@@ -19,11 +20,13 @@ from liftwatch.storage.store import let_go, open_store, read_store
 
 log = logging.getLogger("liftwatch")
 
+LOOKING = "liftwatch.flows.look"
+
 Outcomes = dict[str, Looked | Exception]
 _Work = Callable[..., Outcomes]
 
-_SMALL_STORE_BYTES = 1e9
-"""Past this, each process would need much memory, and DuckDB keeps all the cores busy anyway."""
+_EXPERIMENTS_A_PROCESS, _SMALL_STORE_BYTES = 8, 1e9
+"""Past that size, each would need much memory, and DuckDB keeps all the cores busy anyway."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Update:
     problem: str | None = None
     misconfigured: bool = False
     """Whether the problem lies in the project file."""
+
+
+def get_ready(processes: Processes, experiments: int) -> None:
+    """Has the libraries loaded while the rows are."""
+    processes.start_for(experiments // _EXPERIMENTS_A_PROCESS)
+    load_ahead(LOOKING)
 
 
 def update_all(
@@ -77,29 +86,19 @@ def _work(folder: Path, rebuild: bool, names: Sequence[str], opened: Any = read_
 
 def _here(processes: Processes, folder: Path, work: _Work, names: Sequence[str]) -> Outcomes:
     is_small = layout.store_file(folder).stat().st_size <= _SMALL_STORE_BYTES
-    processes.start_for(len(names) * is_small)
-    if not (is_small and processes.idle and len(names) > len(processes.idle)):
+    parts = len(names) // _EXPERIMENTS_A_PROCESS if is_small else 1
+    processes.start_for(parts)
+    if parts < 2 or not processes.idle:
         return work(names, open_store)
     let_go()
-    own, *parts = _parts(names, 1 + len(processes.idle))
-    sent = [processes.submit(work, part) for part in parts]
-    outcomes = work(own)
-    for part, future in zip(parts, sent, strict=True):
-        outcomes |= work(part) if future.exception() else future.result()
-    return outcomes
+    return processes.share(work, names)
 
 
 def _on_dask(dask: Any, work: _Work, names: Sequence[str]) -> Outcomes:
     let_go()
-    parts, outcomes = _parts(names, sum(dask.nthreads().values())), Outcomes()
+    parts, outcomes = in_parts(names, sum(dask.nthreads().values())), Outcomes()
     # Not `pure`, or Dask would answer with an earlier run's result.
     sent = [dask.submit(work, part, pure=False) for part in parts]
     for part, future in zip(parts, sent, strict=True):
         outcomes |= dict.fromkeys(part, error) if (error := future.exception()) else future.result()
     return outcomes
-
-
-def _parts(names: Sequence[str], most: int) -> list[Sequence[str]]:
-    """Neighbours stay together, since they tend to share their sources."""
-    count = max(1, min(len(names), most))
-    return [names[len(names) * i // count : len(names) * (i + 1) // count] for i in range(count)]

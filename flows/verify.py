@@ -1,8 +1,10 @@
 """Audits an experiment: its stored looks against a rebuild, and chosen ones against NUTS."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -10,6 +12,7 @@ from liftwatch.analysis.audit import Audit, audit_look
 from liftwatch.analysis.design import Design
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.totals import Floats
+from liftwatch.flows.dispatch.processes import Processes
 from liftwatch.flows.look import bring_up_to_date
 from liftwatch.storage.lock import project_lock
 from liftwatch.storage.results.query import open_results
@@ -38,31 +41,33 @@ class Verification:
         return not self.disagreements and all(audit.agrees for audit in self.audits.values())
 
 
-def verify(
-    folder: Path,
-    name: str,
-    chosen: Sequence[int],
-    seed: int,
-    progress: Callable[[float, float], None],
-) -> Verification:
-    with project_lock(folder), open_results(folder) as results:
-        design = published_definition(results, name).experiment.design
-        published, stored = published_tables(results, name), published_looks(results, name)
-        last = len(published["looks"])
-        if outside := [look for look in chosen if not 1 <= look <= last]:
-            raise UsageError(f'"{name}" has the looks 1 to {last:,}, and no look {outside[0]}.')
-        found = _against_rebuild(folder, name, published)
+def verify(folder: Path, name: str, chosen: Sequence[int], seed: int) -> Verification:
+    with Processes("liftwatch.analysis.numpyro_model") as processes:
+        with project_lock(folder), open_results(folder) as results:
+            design = published_definition(results, name).experiment.design
+            published, stored = published_tables(results, name), published_looks(results, name)
+            last = len(published["looks"])
+            if outside := [look for look in chosen if not 1 <= look <= last]:
+                raise UsageError(f'"{name}" has the looks 1 to {last:,}, and no look {outside[0]}.')
+            # Each kind of metric has a sampler of its own to compile.
+            processes.start_for(len({model.type for model in design.models.values()}))
+            found = _against_rebuild(folder, name, published)
 
-    # Early looks have the least normal posteriors, and the open one decides.
-    looks = sorted(set(chosen or (1, round(last**0.5), last)))
-    audits: dict[tuple[str, int], Audit] = {}
-    for metric, model in design.models.items():
-        for look in looks:
-            progress(len(audits), len(looks) * len(design.models))
-            values = _values_at(published, design, metric, look)
-            totals = stored.totals[metric][look - 1 : look]
-            audits[metric, look] = audit_look(totals, model, values, seed=seed)
-    return Verification(design, last, found, audits)
+        # Early looks have the least normal posteriors, and the open one decides.
+        looks = sorted(set(chosen or (1, round(last**0.5), last)))
+        asked = {
+            (metric, look): (totals, model, _values_at(published, design, metric, look))
+            for metric, model in design.models.items()
+            for look in looks
+            for totals in [stored.totals[metric][look - 1 : look]]
+        }
+        by_kind = sorted(asked.items(), key=lambda item: item[1][1].type)
+        audits = processes.share(partial(_audit, seed), by_kind)
+    return Verification(design, last, found, {key: audits[key] for key in asked})
+
+
+def _audit(seed: int, asked: Sequence[tuple[Any, Any]]) -> dict[tuple[str, int], Audit]:
+    return {key: audit_look(*inputs, seed=seed) for key, inputs in asked}
 
 
 def _against_rebuild(folder: Path, name: str, published: Tables) -> list[str] | None:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,8 +34,12 @@ def verify(experiment: str, looks: tuple[int, ...], seed: int, folder: Path) -> 
     """
     from liftwatch.flows import verify as verifying
 
-    with progress("Sampling") as report:
-        found = verifying.verify(folder, experiment, looks, seed, report)
+    # Has XLA compile the sampler's loops whole, which makes them several times as fast.
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
+    )
+    with progress("Sampling"):
+        found = verifying.verify(folder, experiment, looks, seed)
     _print_rebuild(found)
     _print_audits(found)
     if not found.agrees:

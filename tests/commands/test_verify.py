@@ -43,6 +43,7 @@ def test_sound_looks_agree_even_after_the_sources_moved_on(stored):
 @pytest.mark.drill
 def test_a_concluded_experiment_that_has_left_the_project_file_is_rebuilt(project, monkeypatch):
     monkeypatch.setattr(verify, "audit_look", lambda *_, seed: None)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
     project.shop().enrol({"A": (5, 50), "B": (8, 50)})
     project.run_ok()
     project.conclude("e")
@@ -50,7 +51,7 @@ def test_a_concluded_experiment_that_has_left_the_project_file_is_rebuilt(projec
     other = document["experiments"]["e"] | {"metrics": {"m": {"type": "mean", "source": "orders"}}}
     for left in ({"sources": document["sources"], "experiments": {"f": other}}, {"sources": {}}):
         project.configure(**left).run_ok()
-        assert verify.verify(project.folder, "e", [1], 0, lambda *_: None).disagreements == []
+        assert verify.verify(project.folder, "e", [1], 0).disagreements == []
 
 
 @pytest.mark.drill
