@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import LazyLoader, find_spec, module_from_spec
 from threading import Thread
 
-_UNUSED_OF_NUMPY = ("f2py", "testing", "ctypeslib", "fft", "random")
+_UNUSED_OF_NUMPY = ("f2py", "testing")
 
 
 def load_ahead(module: str) -> None:

@@ -61,6 +61,7 @@ def test_it_opens_whole_without_its_source_files_and_carries_on(released, monkey
     assert released.rows("select id from alerts where standing") == [("checkout-1",)]
     assert_whole(released, before)
 
+    assert not (released.folder / ".liftwatch/experiments").exists()
     (released.folder / "results.duckdb").unlink()
     assert released.rerun("checkout").ok
     assert_whole(released, before)
