@@ -1,12 +1,14 @@
 """Changes that a person asks for between runs."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from liftwatch.analysis.errors import LiftwatchError, UsageError, nearest
 from liftwatch.flows.ingest import define
-from liftwatch.flows.requests import utc_now
+from liftwatch.flows.requests import RunResult, utc_now
 from liftwatch.storage.database import transaction
 from liftwatch.storage.events.ingest import ingest
 from liftwatch.storage.events.rules import Rules
@@ -18,6 +20,8 @@ from liftwatch.storage.settings.project_file import parse_settings, read_documen
 from liftwatch.storage.sources.kinds import kind_of
 from liftwatch.storage.state import experiments as registry
 from liftwatch.storage.state import runs
+
+log = logging.getLogger("liftwatch")
 
 
 def conclude(
@@ -73,6 +77,13 @@ def erase(folder: Path, units: Sequence[str], kind: erasure.Kind | None) -> eras
         raise UsageError("name the units to erase.")
     with locked_store(folder) as con:
         return erasure.erase(con, folder, units, kind, utc_now())
+
+
+def with_leftovers(result: RunResult, erased: erasure.Erased) -> RunResult:
+    """The run after an erasure has failed in part if the ids are still somewhere."""
+    for sentence in erased.elsewhere:
+        log.error("%s", sentence)
+    return replace(result, problems=[*result.problems, *erased.elsewhere])
 
 
 def add_frame(folder: Path, source: str, frame: Any) -> int:

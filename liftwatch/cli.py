@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -75,5 +76,6 @@ def script() -> None:
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on arrays this small, more only spin
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte
+    sys.setswitchinterval(0.0005)  # so that queries go on while a thread imports
     atexit.register(gc.freeze)
     main(prog_name="liftwatch")

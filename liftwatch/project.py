@@ -120,8 +120,8 @@ class Project:
         """
         if not all(isinstance(unit, str | int) for unit in units):
             raise UsageError('name each unit on its own, as in erase("u1", "u2")')
-        manage.erase(self.folder, list(map(str, units)), kind)
-        return self.run()
+        erased = manage.erase(self.folder, list(map(str, units)), kind)
+        return manage.with_leftovers(self.run(), erased)
 
     def explain(self, experiment: str, unit: str | int) -> "Explanation":
         """One unit's stored rows, and how each was counted."""

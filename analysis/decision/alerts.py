@@ -185,7 +185,9 @@ def _why_ended(look: OpenLook, alert: Standing) -> str | None:
             [row["metric"], row["segment"], row["value"]] for row in still
         ]:
             return None
-        return f'the units whose {segment[0]} is "{segment[1]}" no longer seem harmed'
+        is_counted = any([row["segment"], row["value"]] == segment for row in look.segments)
+        why = "no longer seem harmed" if is_counted else "are no longer counted apart"
+        return f'the units whose {segment[0]} is "{segment[1]}" {why}'
     if alert.kind == "harm":
         return _why_harmless(look, _harmed_metric(design, alert), str(alert.arm))
     # Rows that stop arriving take nothing from those that the decision rested on.

@@ -113,7 +113,8 @@ def direction(design: Design, metric: str) -> str:
 def change(look: OpenLook, row: ArmRow) -> str:
     effect = look.effect(row)
     has_naive = effect.numbers("naive")[0] is not None
-    beside = f"; the naive figure is {effect.value('naive')}" if has_naive else ""
+    naive = "the naive figure" + ", which ignores the phases," * bool(look.design.phases)
+    beside = f"; {naive} is {effect.value('naive')}" if has_naive else ""
     return f"{effect.value('shrunk')} (95% interval {effect.interval('shrunk')}){beside}"
 
 

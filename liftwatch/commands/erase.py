@@ -9,6 +9,8 @@ from liftwatch.commands._options import project_option
 from liftwatch.commands._outcome import finish
 from liftwatch.terminal import plain
 
+_NAMED = 20
+
 
 @click.command()
 @click.argument("units", nargs=-1, required=True, metavar="UNIT...")
@@ -34,10 +36,14 @@ def erase(units: tuple[str, ...], kind: Literal["unit", "alias"] | None, folder:
     project = liftwatch.Project(folder)
     erased = manage.erase(project.folder, units, kind)
     counts = [f'{rows:,} row{"s" * (rows > 1)} of "{name}"' for name, rows in erased.rows.items()]
-    under = f", with {erased.aliases:,} alias{'es' * (erased.aliases > 1)}" * bool(erased.aliases)
     if counts:
-        click.echo(plain(f"Erased {wording.listed(counts)}{under}."))
-    if unseen := erased.unseen:
-        ids = wording.listed(unseen[:5] + [f"{len(unseen) - 5:,} more"] * (len(unseen) > 5))
-        click.echo(plain(f"No stored row has {ids}. Any that comes later is kept out."))
-    finish(project.run())
+        click.echo(plain(f"Erased {wording.listed(counts)}."))
+    for ids, sentence in (
+        (erased.linked, "Erased with them, as linked ids: {}."),
+        (erased.staying, "Not erased: {}, linked to an erased alias. Erase them too if need be."),
+        (erased.unseen, "No stored row has {}. Any that comes later is kept out."),
+    ):
+        if ids:
+            some = ids[:_NAMED] + [f"{len(ids) - _NAMED:,} more"] * (len(ids) > _NAMED)
+            click.echo(plain(sentence.format(wording.listed(some))))
+    finish(manage.with_leftovers(project.run(), erased))

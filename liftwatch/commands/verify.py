@@ -51,7 +51,7 @@ def verify(experiment: str, looks: tuple[int, ...], seed: int, folder: Path) -> 
 
 def _print_rebuild(found: "Verification") -> None:
     if found.disagreements is None:
-        click.echo("No rebuild: the sources have been replaced or reread since these looks.")
+        click.echo("No rebuild: rows have been replaced, reread or erased since these looks.")
     elif found.disagreements:
         click.echo("A rebuild from the stored events DISAGREES:")
         click.echo("\n".join(f"  {plain(line)}" for line in found.disagreements))

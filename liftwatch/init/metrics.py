@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 
 import polars as pl
 
+from liftwatch.analysis import wording
 from liftwatch.init import names
 from liftwatch.init.columns import (
     best,
@@ -28,6 +29,7 @@ from liftwatch.storage.inspection.profiling import Column, Profile
 
 CAP = "p99.9"
 _NO_OUTCOMES = (names.EXPOSURE, names.LOGIN, names.NEGATION, "user_engagement")
+_USUALLY_UNPAID = ("cancelled", "canceled", "failed", "refunded")
 _YES = ("ja", "oui", "si", "sí", "sim", "да", "是", "はい")
 
 
@@ -119,7 +121,9 @@ def other_metrics(
         return named or "activity of some kind"
     rank = rank or (Rank.BUY if amount and says(amount.name, names.MONEY) else Rank.UNKNOWN)
     extras = [m for m in named if m.rank in (Rank.MEASURE, Rank.BAD)]
-    return [*extras, *_of_rows(table, table.name, rank, columns, reach, *_paid(table))]
+    rows, where, note = _paid(table)
+    first, *others = _of_rows(table, table.name, rank, columns, reach, rows, where)
+    return [*extras, replace(first, note=note), *others]
 
 
 def _subject(table: Profile, columns: list[Column]) -> Rank | None:
@@ -151,16 +155,22 @@ def _share_before(units: pl.Series, time: Column | None, seen: Exposures) -> flo
     return share(both["last"] < both["at"] - 86400)
 
 
-def _paid(table: Profile) -> tuple[pl.Series, dict[str, object]]:
-    """Leaves out the orders that came to nothing."""
-    every = pl.repeat(True, table.rows, eager=True)
+def _paid(table: Profile) -> tuple[pl.Series, dict[str, object], str | None]:
+    """Leaves out the orders that came to nothing, also under names that have yet to show up."""
     status = best((c for c in table.columns if c.kind == "text" and is_label(c)), names.STATUS)
-    unpaid = (
-        [value for value in tally(status.values) if says(value, names.UNPAID)] if status else []
+    seen = list(tally(status.values)) if status else []
+    hints = [names.UNPAID] + [names.NOT_YET_PAID] * any(says(value, names.PAID) for value in seen)
+    unpaid = [value for value in seen if says(value, *hints) and not says(value, "partial*")]
+    if not (status and (unpaid or says(status.name, "status"))) or says(table.name, names.BAD):
+        return pl.repeat(True, table.rows, eager=True), {}, None
+    kept = wording.listed([value for value in seen if value not in unpaid][:8] or ["nothing"])
+    note = f"rows of {table.name} count with the {status.name} {kept}; else change `where`"
+    usual = [value for value in _USUALLY_UNPAID if value not in map(str.lower, unpaid)]
+    return (
+        ~status.values.is_in(unpaid).fill_null(False),
+        {status.name: {"not": unpaid + usual}},
+        note,
     )
-    if not (status and unpaid) or says(table.name, names.BAD):
-        return every, {}
-    return ~status.values.is_in(unpaid).fill_null(False), {status.name: {"not": unpaid}}
 
 
 def _of_events(

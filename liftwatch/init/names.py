@@ -124,7 +124,10 @@ COUNT = (
 )
 SQUARES = "squares squared sq sumsq"
 STATUS = "status state estado statut"
-UNPAID = "cancel* fail* declined void* rejected abandoned storniert"
+UNPAID = "cancel* fail* declined void* rejected abandoned expired draft unpaid refunded storniert"
+PAID = "paid complete* succe* captured"
+NOT_YET_PAID = "pending awaiting* incomplete"
+REVISED = "updated modified changed"
 
 # Segments
 FIXED = (

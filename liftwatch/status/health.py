@@ -14,7 +14,7 @@ _ORDINARY = {
     *("counted", "identical_rows", "blank", "no_value", "repeat", "repeat_exposure", "superseded"),
     *(*_OF_OTHERS, "before_start", "after_end", "pending"),
     *("orphan", "before_exposure", "after_window", "several_arms"),
-    *("before_window", "before_step", "erased"),
+    *("before_window", "before_step", "erased", "shared_alias"),
 }
 _SEVERAL_ARMS_WARNING = 0.01
 _DOUBT_THAT_NAMES = {"refused_file": "feed", "outside_path": "ambiguous"}
@@ -67,7 +67,10 @@ def _of_health(overview: Overview) -> Iterator[Notice]:
     alike: dict[tuple[object, ...], list[Row]] = {}
     for row in overview.health:
         is_note = row["rows"] is None
-        if is_note or row["reason"] not in _ORDINARY or _leaves_nothing(overview, row):
+        source = overview.definition.sources.get(row["source"]) if overview.has_look else None
+        is_revised = row["reason"] == "conflicting_id" and source and source.cursor
+        is_ordinary = row["reason"] in _ORDINARY or is_revised
+        if is_note or not is_ordinary or _leaves_nothing(overview, row):
             key = tuple(row[column] for column in ("source", "reason", "rows", "units", "detail"))
             alike.setdefault(key, []).append(row)
     for rows in alike.values():
@@ -104,7 +107,8 @@ def _fate(row: Row) -> Notice:
 def _note(overview: Overview, row: Row, metrics: list[str]) -> Notice:
     text, units = row["detail"], row["units"]
     if units:
-        text = f"{counted(units, 'unit')} {text}."
+        many = f"{units:,}" if row["reason"] == "shared_alias" else counted(units, "unit")
+        text = f"{many} {text}."
     if row["reason"] == "refused_file":
         text = f"A file was refused: {text}"
     elif row["reason"] == "no_files":

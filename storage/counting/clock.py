@@ -37,6 +37,13 @@ class Clock:
         reached = [self.reached.get(source, FAR) for source, _ in windows]
         return min(*reached, FAR if self.now is None else self.now) if reached else FAR
 
+    def is_behind(self, before: "Clock", definition: Definition) -> bool:
+        """Whether a window that had closed is open again, as when rows were taken back."""
+        until = (
+            (c.closes_until(definition, name) for c in (self, before)) for name in definition.waits
+        )
+        return any(now < then for now, then in until)
+
     def same_until(self, before: "Clock", definition: Definition) -> int:
         """The place up to which looks are the same under both clocks."""
         if not definition.exposures.time:
@@ -54,9 +61,9 @@ def read_clock(space: Workspace, definition: Definition, tally: Tally, rows: Sou
     """From the experiment's whole `tally`, and all the `rows` of each source."""
     by_hour = {
         (fact, name): _by_hour(tally[fact, None, name])
-        for name, source in definition.sources.items()
+        for name in definition.experiment.source_names
         for fact in ("rows", "enrolled")
-        if source.time and (fact, None, name) in tally
+        if definition.sources[name].time and (fact, None, name) in tally
     }
     latest, reached = [], {}
     for name in (name for name, source in definition.sources.items() if source.time):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftwatch.analysis.decision.tally import Entries, Tally, taken_away, tally_of, with_added
+from liftwatch.analysis.decision.tally import Tally, taken_away, tally_of, with_added
 from liftwatch.analysis.together import Ask, Work
 from liftwatch.storage.counting.by_unit.steps import Steps, earliest_difference, steps_of
 from liftwatch.storage.counting.carried import Carried, worth_keeping
@@ -21,7 +21,7 @@ from liftwatch.storage.counting.sums.parts import (
     Largest,
     is_worn,
     largest_counted,
-    pending_values,
+    newly_closed,
     whole_values,
 )
 from liftwatch.storage.counting.sums.running import Sums, add_up, stretches_of
@@ -68,7 +68,7 @@ def _from_the_start(reader: Reader, job: Job) -> Work[Count]:
         *(whole_values(definition, each, clock, last) for each in shares), strict=True
     )
     whole = _Whole(clock, tally, tally_of(*entries), _largest(definition, largest))
-    return _finish(job, shares, whole, cuts, sums, stretches, None)
+    return _finish(job, whole, cuts, sums, stretches, None)
 
 
 def _update(reader: Reader, job: Job, earlier: Carried) -> Work[Count | None]:
@@ -81,7 +81,7 @@ def _update(reader: Reader, job: Job, earlier: Carried) -> Work[Count | None]:
     holds = marks.place < earliest_difference(definition, then, now)
     holds &= marks.place <= clock.same_until(earlier.clock, definition)
     holds &= marks.place >= (-FAR if earlier.since is None else earlier.since)
-    if not holds.any() or is_worn(whole.parts):
+    if not holds.any() or is_worn(whole.parts) or clock.is_behind(earlier.clock, definition):
         return None
     del touched, then, now
     kept = np.flatnonzero(holds)
@@ -99,7 +99,9 @@ def _update(reader: Reader, job: Job, earlier: Carried) -> Work[Count | None]:
     stretches = {name: [last] for name, last in earlier.stretches.items()}
     before = {name: _up_to(own, at_base[name], base) for name, own in earlier.sums.items()}
     sums = add_up(definition, shares, cuts, clock, stretches, before)
-    return _finish(job, shares, whole, cuts, sums, stretches, earlier)
+    closed = newly_closed(definition, shares[0], earlier.clock, clock, earlier.stretches)
+    whole = whole._replace(parts=with_added(whole.parts, closed))
+    return _finish(job, whole, cuts, sums, stretches, earlier)
 
 
 def _with_changes(reader: Reader, job: Job, earlier: Carried, then: Steps, now: Steps) -> _Whole:
@@ -108,8 +110,8 @@ def _with_changes(reader: Reader, job: Job, earlier: Carried, then: Steps, now: 
     tally = with_added(earlier.tally, [*now.tally, *taken_away(then.tally)])
     check_labels(definition, tally.items())
     clock = read_clock(reader.space, definition, tally, job.sources)
-    gone, _ = whole_values(definition, then, clock, earlier.stretches, sign=-1)
-    new, largest = whole_values(definition, now, clock, earlier.stretches)
+    gone, _ = whole_values(definition, then, earlier.clock, earlier.stretches, sign=-1)
+    new, largest = whole_values(definition, now, earlier.clock, earlier.stretches)
     others = {
         name: own.take(~np.isin(own.key, then.units.key)) for name, own in earlier.largest.items()
     }
@@ -131,7 +133,6 @@ def _largest(definition: Definition, each: Sequence[Mapping[str, Largest]]) -> d
 
 def _finish(
     job: Job,
-    shares: Sequence[Steps],
     whole: _Whole,
     cuts: Cuts,
     sums: Mapping[str, Sums],
@@ -139,13 +140,9 @@ def _finish(
     earlier: Carried | None,
 ) -> Count:
     definition, last = job.definition, {name: own[-1] for name, own in stretches.items()}
-    pending: list[Entries] = []
-    if any(definition.waits.values()):
-        pending = [list(pending_values(definition, steps, whole.clock, last)) for steps in shares]
     counted = counted_from(definition, cuts, sums, stretches, whole.clock)
-    parts = {**whole.parts, **tally_of(*pending)}
     largest = list(largest_counted(definition, whole.largest, whole.clock))
-    counted = replace(counted, tally=whole.tally, parts=parts, largest=largest)
+    counted = replace(counted, tally=whole.tally, parts=whole.parts, largest=largest)
 
     looks, older = cuts.looks, 0
     if earlier:

@@ -81,7 +81,7 @@ def cut_looks(
     base: Looks,
     since: int | None,
 ) -> Cuts:
-    """`shares` must hold all the units from the base's place on, less the longest window."""
+    """`shares` must hold all the units from the base's place on, and those whose windows close."""
     every, cells = definition.experiment.look_every, base.enrolled.shape[1]
     places, cell_at = _in_order(shares, cells)
     # The units may begin anywhere before the base; adding `offset` to a position gives a rank.

@@ -36,8 +36,8 @@ def tally_entries(
 ) -> Entries:
     experiment, seen = definition.experiment, events[definition.experiment.source]
     kinds = seen.once("kinds", partial(_kinds_of_id, seen)).take(exposures.first)
-    for name in experiment.source_names:
-        yield ("rows", None, name), events[name].once("hours", partial(_by_hour, events[name]))
+    for name, rows in events.items():
+        yield ("rows", None, name), rows.once("hours", partial(_by_hour, rows))
     for fact, counts in _of_exposures(definition, events[experiment.source], units, exposures):
         yield (fact, None, experiment.source), counts
     yield ("id_kind", None, experiment.source), _labelled(kinds, units.cell)

@@ -64,6 +64,8 @@ def _check(rules: Rules, batch: Batch, columns: set[str]) -> None:
 
 def _keys_naming(folder: Path, rules: Rules, column: str) -> Iterator[Key]:
     yield from (("sources", rules.name, k) for k, name in rules.required.items() if name == column)
+    if column == column_key(rules.source.cursor or ""):
+        yield "sources", rules.name, "cursor"
     for name, experiment in sound_part(read_document(folder)).experiments.items():
         for key in ("where", "segments", "covariates") if experiment.source == rules.name else ():
             if column in map(column_key, getattr(experiment, key)):

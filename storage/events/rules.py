@@ -93,6 +93,8 @@ class Rules:
         own = [e for e in self.experiments if e.source == self.name]
         segments = sorted(column_key(column) for e in own for column in e.segments)
         named = [*self.required.values(), *self.where_columns, *self.numbers, *segments]
+        if self.source.cursor and not self.source.database:  # whose reader asks for it itself
+            named.append(column_key(self.source.cursor))
         return list(dict.fromkeys(named))
 
     @property

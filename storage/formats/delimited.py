@@ -17,6 +17,7 @@ from liftwatch.storage.formats.shape import Piece, Shape, distinct_names, path_l
 _DELIMITERS = ",;\t|"
 _PLAIN_BYTES = bytes(set(range(256)) - set(b'"\n'))
 _HEADER_WITHIN = 100  # rows
+_ROWS_A_BUFFER = 900_000
 
 
 class Misfit(NamedTuple):
@@ -116,10 +117,17 @@ def scan(shape: Shape, pieces: Sequence[Piece]) -> tuple[str, list[str]]:
         read_csv({path_list(pieces)}, auto_detect = false, header = false, compression = 'none',
             delim = {literal(shape.delimiter)}, quote = '"', escape = '"', new_line = '\\n',
             columns = {{{", ".join(f"{field}: 'varchar'" for field in fields)}}},
-            max_line_size = {LINE_BYTES + 2}, buffer_size = {4 * LINE_BYTES},
+            max_line_size = {LINE_BYTES + 2}, buffer_size = {_buffer_size(pieces)},
             store_rejects = true, parallel = {not any(piece.serial for piece in pieces)})
     """
     return reader, fields
+
+
+def _buffer_size(pieces: Sequence[Piece]) -> int:
+    """Each thread takes part of a buffer. If that is under a row group, rows are copied twice."""
+    longest = max(pieces, key=lambda piece: piece.lines)
+    wanted = longest.path.stat().st_size * min(_ROWS_A_BUFFER / max(longest.lines, 1), 1)
+    return min(max(round(wanted), 4 * LINE_BYTES), 32 * LINE_BYTES)
 
 
 def take_misfits(con: Connection) -> dict[str, list[Misfit]]:

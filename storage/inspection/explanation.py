@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from liftwatch.analysis import wording
 from liftwatch.analysis.errors import UsageError
 from liftwatch.storage import layout
 from liftwatch.storage.counting.by_unit.links import owners_of
@@ -89,7 +90,10 @@ def _explain(
         key=lambda u: units.place[enrolled[u]],
     )
     if id not in enrolled and owners:
-        notes.append(f"{id} is an alias of {owners[0]}.")
+        later = (
+            f" So it is of {wording.listed(owners[1:20])}, enrolled later." if owners[1:] else ""
+        )
+        notes.append(f"{id} is an alias of {owners[0]}.{later}")
         id = owners[0]
     unit, aliases = enrolled.get(id), sorted(alias for of, alias in links if of == id)
 
@@ -118,6 +122,9 @@ def _explain(
         ids = [id] + aliases * bool(through)
         found += _stored(space.con, definition, own.rows, judged, ids, list(reasons))
     found.sort(key=lambda row: (row["time"] or datetime.min, row["source"], row["line"] or 0))
+    was_erased = f"select count(*) from erased where hash = {erased.hash_of(space.con, '?')}"
+    if not found and scalar(space.con, was_erased, [id]):
+        notes.append(f"{id} has been erased.")
     notes += _hints(space.con, definition, events, id, aliases)
 
     arm = enrolled_at = None
@@ -212,8 +219,6 @@ def _hints(
     id: str,
     aliases: list[str],
 ) -> Iterator[str]:
-    if scalar(con, f"select count(*) from erased where hash = {erased.hash_of(con, '?')}", [id]):
-        yield f"{id} has been erased."
     for name, own in events.items():
         unit, ids = text_column(own.rows.source.unit or ""), [id, *aliases]
         alike = f"""

@@ -1,6 +1,7 @@
 """Erases units from every source, under their aliases too, and keeps them out."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,15 +20,21 @@ from liftwatch.storage.settings.tables import Source
 
 Kind = Literal["unit", "alias"]
 
+_OF_PEOPLE = "user|customer|visitor|member|account|client|buyer|person|login|device|uid"
+
 
 @dataclass(frozen=True)
 class Erased:
     rows: dict[str, int]
     """By source."""
-    aliases: int
-    """Further ids that were linked to the units."""
+    linked: list[str]
+    """Further ids that went with them: a unit's aliases, and a unit that had no other alias."""
+    staying: list[str]
+    """Units that were linked to an erased alias, and have not been erased."""
     unseen: list[str]
     """Ids that no row had. They are kept out all the same."""
+    elsewhere: list[str]
+    """A sentence for each column that still holds one of the ids."""
 
 
 def erase(
@@ -53,19 +60,29 @@ def erase(
         is_a = kind or ("unit" if number in units else "alias" if number in aliases else None)
         as_units -= {number} if is_a == "alias" else set()
         as_aliases -= {number} if is_a == "unit" else set()
-    linked = _aliases_of(con, sources, as_units) - as_aliases
+    if unseen := sorted(every.keys() - units - aliases):
+        for place in _elsewhere(con, sources, unseen):
+            raise UsageError(f"{place} Nothing was erased.")
+    # A visitor with one login is that person. An account, or a device with several, is not.
+    links = _links(
+        con, sources, "unit", {unit for unit, _ in _links(con, sources, "alias", as_aliases)}
+    )
+    as_units |= {unit for unit, _ in links} - {u for u, alias in links if alias not in as_aliases}
+    as_aliases |= {alias for _, alias in _links(con, sources, "unit", as_units)}
+    staying = {unit for unit, _ in _links(con, sources, "alias", as_aliases)} - as_units
 
     with transaction(con):
-        for is_alias, own in ((False, as_units), (True, as_aliases | linked)):
+        for is_alias, own in ((False, as_units), (True, as_aliases)):
             hashes = (
                 f"select {erased.hash_of(con, 'id')}, {is_alias} from unnest(?::varchar[]) t(id)"
             )
             run(con, f"insert into erased {hashes} except from erased", [list(own)])
         counts = {rules.name: count for rules in sources if (count := _empty_rows(con, rules))}
-        _unquote(con, {*every, *linked})
+        _unquote(con, as_units | as_aliases)
         table.note_erasure(con)
     purge_pending(con, folder)
-    return Erased(counts, len(linked), sorted(every.keys() - units - aliases))
+    linked, left = sorted((as_units | as_aliases) - every.keys()), _elsewhere(con, sources, every)
+    return Erased(counts, linked, sorted(staying), unseen, list(left))
 
 
 def _stored_sources(con: Connection, now: datetime) -> Iterator[Rules]:
@@ -94,14 +111,35 @@ def _seen(con: Connection, sources: Sequence[Rules], as_alias: bool) -> set[str]
     }
 
 
-def _aliases_of(con: Connection, sources: Sequence[Rules], units: Collection[str]) -> set[str]:
-    found = set[str]()
+def _links(
+    con: Connection, sources: Sequence[Rules], side: Kind, ids: Collection[str]
+) -> set[tuple[str, str]]:
+    """The unit and the alias of each link that has one of the `ids` on that `side`."""
+    found = set[tuple[str, str]]()
     for rules in (rules for rules in sources if rules.source.alias and rules.source.unit):
         unit, alias = (text_column(rules.required[key]) for key in ("unit", "alias"))
-        own = f"{unit} in (select unnest(?::varchar[])) and {alias} is not null and removed is null"
-        query = f"select distinct {alias} from {rules.table} where {own}"
-        found.update(alias for (alias,) in run(con, query, [list(units)]))
+        links = f"select {unit} as unit, {alias} as alias from {rules.table} where removed is null"
+        own = f"{side} in (select unnest(?::varchar[])) and unit is not null and alias is not null"
+        found.update(run(con, f"select distinct * from ({links}) where {own}", [list(ids)]))
     return found
+
+
+def _elsewhere(con: Connection, sources: Sequence[Rules], ids: Collection[str]) -> Iterator[str]:
+    """The columns that hold them, but do not say whose a row is. A number could be anything."""
+    for rules in sources:
+        for column in table.stored_columns(con, rules):
+            if column not in rules.people and column != rules.required.get("id"):
+                text = text_column(column)
+                query = f"""
+                    select min({text}) from {rules.table} where {text} in (select unnest(?))
+                        and ({bool(re.search(_OF_PEOPLE, column))} or not {is_plain_number(text)})
+                """
+                if id := scalar(con, query, [list(ids)]):
+                    yield (
+                        f'The column "{column}" of source "{rules.name}" holds {id}, but is not '
+                        "its `unit` or `alias`. Name it as the `alias` to erase those rows, or in "
+                        "`ignore` to drop the column; then run, and erase again."
+                    )
 
 
 def _empty_rows(con: Connection, rules: Rules) -> int:

@@ -78,6 +78,10 @@ def _in_source(source: Source) -> Iterator[Mistake]:
         yield ("cumulative",), "this is for sources of totals; name their `count` column"
     if source.time_format and not source.time:
         yield ("time_format",), "name the `time` column too"
+    if source.cursor and not source.id:
+        yield ("cursor",), "name the `id` column too, by which a revised row is known"
+    if source.cursor and is_ignored(source, source.cursor):
+        yield ("cursor",), "this column is in `ignore`, so it would never be read"
     yield from _in_database(source)
 
 
@@ -106,7 +110,7 @@ def _among_ignored(name: str, source: Source, settings: Settings) -> Iterator[Mi
 def _in_database(source: Source) -> Iterator[Mistake]:
     given = source.model_fields_set
     if source.database is None:
-        for key in sorted(given & {"query", "cursor", "lookback", "timeout"}):
+        for key in sorted(given & {"query", "lookback", "timeout"}):
             yield (key,), "this is for a database; name it in `database`, or remove this key"
         return
     if source.path:
@@ -117,10 +121,6 @@ def _in_database(source: Source) -> Iterator[Mistake]:
         yield ("database",), 'add the `query` that gives its rows, as "select * from orders"'
     for key in sorted(given & {"decimal", "delimiter", "encoding", "sheet", "on_rewrite"}):
         yield (key,), "this is for files; remove it"
-    if source.cursor and not source.id:
-        yield ("cursor",), "name the `id` column too, by which a revised row is known"
-    if source.cursor and is_ignored(source, source.cursor):
-        yield ("cursor",), "this column is in `ignore`, so it would never be read"
     if "lookback" in given and not source.cursor:
         yield ("lookback",), "name the `cursor` too; without one, each run reads all the rows"
 

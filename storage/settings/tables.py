@@ -75,7 +75,7 @@ class Source(Table):
     )
     database: str | None = key("A database's URL, in place of `path`.", None, NOTHING, repr=False)
     query: str | None = key("The SQL that gives the database's rows.", None, NOTHING)
-    cursor: Column | None = key("Column that rises when a row is written.", None, NOTHING)
+    cursor: Column | None = key("Column that rises when a row is written.")
     lookback: Duration = key("How far behind the cursor to read.", timedelta(hours=1), NOTHING)
     timeout: Span = key("How long the database may send no rows.", timedelta(minutes=5), NOTHING)
     unit: Column | None = key("Column of unit ids. Without it each row is a unit.")

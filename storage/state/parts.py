@@ -12,7 +12,7 @@ from liftwatch.analysis.totals import Floats
 from liftwatch.storage.counting.arrays import Integers, look_up
 from liftwatch.storage.counting.clock import DAY, FAR, HOUR, as_microseconds
 from liftwatch.storage.counting.counted import Counted
-from liftwatch.storage.counting.sums.parts import ENROLLED, MOST_DAYS, PENDING, SINCE, UNITS, VALUES
+from liftwatch.storage.counting.sums.parts import ENROLLED, MOST_DAYS, SINCE, UNITS, VALUES
 from liftwatch.storage.settings.definition import Definition
 
 MOST_SHOWN = 30
@@ -88,14 +88,10 @@ def _sums(
 ) -> Floats:
     """Of the units whose windows have closed. `part` gives the position of each entry."""
     sums = np.zeros((*units.shape[:-1], len(SUMS)))
-    sums[..., :1] = units
-    for fact, sign, into, which in (
-        (VALUES, 1, slice(1, None), _OF_SUMS),
-        (PENDING, -1, slice(1, None), _OF_SUMS),
-        (UNITS, -1, slice(1), [0]),
-    ):
+    sums[..., :1] = 0 if definition.waits[metric] else units
+    for fact, into, which in ((VALUES, slice(1, None), _OF_SUMS), (UNITS, slice(1), [0])):
         if counts := counted.parts.get((fact, metric, segment)):
-            sums[..., into] += sign * _gathered(definition, len(sums), part(counts), counts, which)
+            sums[..., into] += _gathered(definition, len(sums), part(counts), counts, which)
     return _without_rounding(sums)
 
 

@@ -168,3 +168,21 @@ def test_totals_that_cannot_be_read_say_what_they_need(drafted):
         drafted({"rates.csv": rates})
     with pytest.raises(UsageError, match=r"side by side \(users_a, users_b\)"):
         drafted({"wide.csv": [{"day": d, "users_a": 99, "users_b": 98} for d in range(2, 9)]})
+
+
+def test_the_versions_of_an_order_count_once_by_their_cursor(drafted):
+    later = orders(status=lambda p: "shipped", updated_at=lambda p: p.paid + timedelta(hours=1))
+    rows = later + orders(status=lambda p: "paid", updated_at=lambda p: p.paid)
+    source = drafted(shop() | {"orders.csv": rows}).sources["orders"]
+    assert (source.id, source.cursor) == ("order_id", "updated_at")
+
+
+def test_lines_that_repeat_their_orders_total_count_once(drafted):
+    rows = [row for sku in "ab" for row in orders(sku=lambda p, sku=sku: f"{sku}{p.n % 7}")]
+    assert drafted(shop() | {"orders.csv": rows}).sources["orders"].id == "order_id"
+
+
+def test_statuses_that_mean_no_purchase_are_left_out_before_they_show(drafted):
+    found = drafted(shop() | {"orders.csv": orders(status=lambda p: ["paid", "pending"][p.n % 2])})
+    assert {"pending", "cancelled"} <= set(found.metrics["converted"].where["status"].other_than)
+    assert "count with the status paid;" in found.notes

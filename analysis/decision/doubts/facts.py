@@ -126,9 +126,16 @@ class Facts:
             sums = sums * (self._kept / np.maximum(self.enrolment.by_phase[0], 1)).flat[counts.cell]
         return np.bincount(counts.cell % arms, sums, arms).astype(float)
 
-    def by_hour(self, fact: Fact, metric: str | None = None, measure: Measure = "rows") -> Floats:
+    def by_hour(
+        self,
+        fact: Fact,
+        metric: str | None = None,
+        measure: Measure = "rows",
+        source: str | None = None,
+    ) -> Floats:
         """Shaped (hours, arms). What has no arm stands in the first column."""
-        counts, arms, hours = self.counts(fact, metric), len(self.design.arms), len(self.hours)
+        counts = self.counts(fact, metric, source)
+        arms, hours = len(self.design.arms), len(self.hours)
         row = (counts.hour - (self.hours.start - 1)).clip(0, hours + 1)
         sums = counts.sums[_MEASURES.index(measure)]
         found = np.bincount(row * arms + counts.cell % arms, sums, (hours + 2) * arms)

@@ -12,6 +12,7 @@ from liftwatch.analysis.decision.doubts.weighing import log_ratio
 from liftwatch.analysis.totals import Floats
 
 _LOAD_THEM = "Mend the export, and load the missing rows."
+_IDS = "Check its unit ids."
 _SLOW_START = 3 * DAY
 """An arm may take this long to show its first outcomes."""
 _CLEAR = 5
@@ -66,9 +67,11 @@ def stopped_outcomes(facts: Facts) -> Iterator[Finding]:
     for metric in facts.differing("related", "orphan"):
         related, source = facts.by_hour("related", metric).sum(1), facts.sources[metric]
         of_units = related - facts.by_hour("orphan", metric).sum(1)
+        links = facts.links.get(metric)
+        unmatched = f'Check that the links of source "{links}" still arrive, and the ids in both.'
         for rows, fault, remedy in (
             (related, "has had almost no rows", _LOAD_THEM),
-            (of_units, "has had almost no rows that match a unit", "Check its unit ids."),
+            (of_units, "has had almost no rows that match a unit", unmatched if links else _IDS),
         ):
             if spell := next(silences(rows, enrolling, facts.hours), None):
                 what = (
@@ -76,6 +79,16 @@ def stopped_outcomes(facts: Facts) -> Iterator[Finding]:
                 )
                 yield Finding(what, remedy, metric, source)
                 break
+
+
+def stopped_links(facts: Facts) -> Iterator[Finding]:
+    """Where links have times, this shows sooner than that their outcomes match no unit."""
+    for metric, source in facts.links.items():
+        rows, enrolling = facts.by_hour("rows", source=source).sum(1), facts.enrolled_by_hour.sum(1)
+        is_log = source == facts.sources[None]
+        if not is_log and (spell := next(silences(rows, enrolling, facts.hours), None)):
+            what = f'Source "{source}" has had almost no links {_when(facts, spell)}'
+            yield Finding(f"{what}, while units kept enrolling.", _LOAD_THEM, metric, source)
 
 
 def stopped_exposures(facts: Facts) -> Iterator[Finding]:
@@ -168,6 +181,7 @@ CHECKS = [
     no_files,
     misread_files,
     lost_columns,
+    stopped_links,
     stopped_outcomes,
     stopped_exposures,
     stopped_in_one_arm,

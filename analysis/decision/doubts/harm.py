@@ -24,7 +24,10 @@ def other_metrics(facts: Facts) -> Iterator[Finding]:
 def segments(facts: Facts) -> Iterator[Finding]:
     look, arm = facts.look, facts.look.leader.arm
     for row in harmed_segments(look, arm) if look.leader.shrunk_prob > 0.5 else []:
-        remedy = f'Mend {arm} for them, or ship it to the rest and add "harm" to `accept`.'
+        remedy = (
+            f"Mend {arm} for them, and set `start` to when that was done. Or ship it to the rest "
+            "only: leave them out by `where`."
+        )
         yield Finding(harmed_segment(look, row), remedy, row["metric"])
 
 

@@ -17,7 +17,7 @@ from liftwatch.init.columns import (
 from liftwatch.init.exposures import Exposures
 from liftwatch.init.keys.writing import Draft, Offered
 from liftwatch.init.links import LIKELY, Route
-from liftwatch.init.names import free, slug
+from liftwatch.init.names import free, says, slug
 from liftwatch.init.personal import is_personal
 from liftwatch.init.totals import Keys
 from liftwatch.storage.inspection.profiling import Column, Profile
@@ -69,11 +69,18 @@ def source_keys(
     roles |= {"alias": source.alias}
     keys: Keys = dict(table.origin) | {key: own and own.name for key, own in roles.items()}
     keys["through"] = source.through
+    if (
+        event_id
+        and not is_sure
+        and (meaning := _why_id_repeats(table, event_id, unit, source.used))
+    ):
+        is_sure = True
+        notes.append(f'rows of {name} that share a "{event_id.name}" count once: they {meaning}')
     if event_id:
         keys["id"] = event_id.name if is_sure else Offered(event_id.name)
     if event_id and not is_sure:
         notes.append(f'rows of {name} that share a "{event_id.name}" add up; else set `id`')
-    cursor = _cursor(table) if "database" in table.origin and is_sure else None
+    cursor = _cursor(table) if is_sure else None
     keys["cursor"] = cursor and cursor.name
     if "database" in table.origin and not cursor:
         notes.append(f"{name} is read whole at each run; if it is large, set `id` and `cursor`")
@@ -119,7 +126,29 @@ def _named_apart(table: Profile, seen: Exposures) -> list[str]:
 
 
 def _cursor(table: Profile) -> Column | None:
-    return best((c for c in table.columns if is_time(c) and is_full(c)), names.WRITTEN)
+    """Of files, it only tells which row of an event is the latest."""
+    hints = names.WRITTEN if "database" in table.origin else names.REVISED
+    return best((c for c in table.columns if is_time(c) and is_full(c)), hints)
+
+
+def _why_id_repeats(table: Profile, id: Column, unit: Column | None, read: set[str]) -> str | None:
+    """Where adding such rows up would count one event several times."""
+    if says(table.name, names.BAD) or id.distinct == id.filled:
+        return None
+    changing = [c for c in table.columns if varying(c.texts.fill_null(""), id.ids)]
+    changing = [column for column in changing if column not in table.path_columns]
+    amounts = [c for c in table.columns if c.key in read and c.kind in ("whole", "decimal")]
+    if unit in changing or any((amount.numbers < 0).any() for amount in amounts):
+        return None  # the id is not of one order, or its refunds share it
+    is_versioned = any(says(column.name, names.REVISED, names.STATUS) for column in changing)
+    if is_versioned and not any(
+        says(c.name, "product item sku line quantity qty") for c in changing
+    ):
+        return "are its versions"
+    is_total = (
+        amounts and id.filled - id.distinct >= 20 and not any(c.key in read for c in changing)
+    )
+    return f'repeat its "{amounts[0].name}"' if is_total else None
 
 
 def _rows_meaning(

@@ -13,8 +13,10 @@ from liftwatch.storage.events.columns import (
     number_columns,
     text_column,
 )
+from liftwatch.storage.formats import spelling, times
 from liftwatch.storage.settings.definition import Definition
 from liftwatch.storage.settings.tables import Source
+from liftwatch.storage.sources.records import among
 
 _TIMING = ("place", "time", "day_end", "fine")
 _ALIASES = 0x5851F42D4C957F2D
@@ -102,6 +104,19 @@ def row_text(definition: Definition, rows: Rows, *, shared: bool = False) -> str
     return f"concat_ws(chr(31), {', '.join(parts)})"
 
 
+def _version(space: Workspace, rows: Rows) -> str:
+    """SQL by which a `cursor` tells the latest of the rows with one id."""
+    source = rows.source
+    if not source.cursor or column_key(source.cursor) not in rows.columns:
+        return "0"
+    spelling.define_readers(space.con)
+    parts = space.answer(f"select id from parts where day_first and source = {literal(rows.name)}")
+    text, day_first = text_column(source.cursor), among("part", [id for (id,) in parts])
+    time = times.instant(times.as_iso(text, source, day_first), source)
+    written = f"coalesce(try_cast({text} as hugeint), epoch_us({time}), -1)"
+    return f"({'part' if source.database else 0}, {written})"
+
+
 def _repeats(space: Workspace, definition: Definition, rows: Rows) -> Relation | None:
     """The `row`s that are a `repeat`, or whose id had the timing `first` before."""
     source, experiment = rows.source, definition.experiment
@@ -128,7 +143,7 @@ def _repeats(space: Workspace, definition: Definition, rows: Rows) -> Relation |
         f"""
         with compared as (
             select row, file, line, {place_of(source)} as place, time, day_end,
-                coalesce(fine, false) as fine, {"part" if source.cursor else 0} as reading,
+                coalesce(fine, false) as fine, {_version(space, rows)} as version,
                 {event_id} as id, {unit} as unit,
                 {matches(belongs)} as belongs,
                 {row_text(definition, rows)} as whole,
@@ -159,7 +174,7 @@ def _repeats(space: Workspace, definition: Definition, rows: Rows) -> Relation |
         from (select *, struct_pack({", ".join(_TIMING)}) as timing from numbered)
         window copies as (
             partition by id, if(id is null, (shared, occurrence, if({files_add_up}, file, 0)), null)
-            order by if({snapshots}, file, 0) desc, reading desc, time desc, said_last desc,
+            order by if({snapshots}, file, 0) desc, version desc, time desc, said_last desc,
                 length(whole) desc, whole, file, line
         )
         qualify repeat is not null or first is not null

@@ -35,7 +35,7 @@ def touched_keys(sources: Sources, seen: Mapping[str, int]) -> Iterator[str]:
 
 
 def active_keys(since: Iterable[tuple[Definition, Sources, int, Clock]]) -> Iterator[str]:
-    """For the units that enrol, act or see a second arm from a place on, or had a window open."""
+    """For the units that enrol, act or see a second arm from a place on, or whose window closes."""
     tests: dict[Rows, dict[str, int]] = {}
     for definition, sources, place, clock in since:
         for name, test, start in _recent(definition, place, clock):
@@ -89,9 +89,11 @@ def _recent(definition: Definition, place: int, clock: Clock) -> Iterator[tuple[
             return "true"
         return f"time <= {literal(end)}::timestamp + to_microseconds({lag})"
 
-    closed = min(place, *(clock.closes_until(definition, name) for name in experiment.metrics))
     own = f"{matches(experiment.where)} and {until(experiment.source, 0)}"
-    yield experiment.source, own, max(closed, min(place, 0)) - longest
+    yield experiment.source, own, place
+    for name, wait in definition.waits.items():
+        if wait and (closed := clock.closes_until(definition, name)) > place:
+            yield experiment.source, f"{own} and epoch_us(time) <= {closed - wait}", place - wait
     for name, source in definition.sources.items():
         if definition.exposures.time and source.time:
             for metric in experiment.metrics_of(name).values():

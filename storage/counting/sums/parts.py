@@ -1,8 +1,8 @@
 """Sums of the units' whole values, for the open look in parts; `analysis/breakdown.py` names them.
 
-They make a tally. Its topics are (`VALUES` or `PENDING`, metric, segment), and `UNITS` for the
-pending units themselves. The segment is "segment:N", `ENROLLED` with the day of enrolment in place
-of the hour, or `SINCE` with the date of enrolment × `MOST_DAYS` + the days since then.
+They make a tally. Its topics are (`VALUES`, metric, segment) and, under a window, `UNITS` for the
+units whose window has closed. The segment is "segment:N", `ENROLLED` with the day of enrolment in
+place of the hour, or `SINCE` with the date of enrolment × `MOST_DAYS` + the days since then.
 
 The sums are the units, and for each value its converters, its absolute sum, its sum, its squares
 and their *wear*; with two values, their product comes last. They are floating point, so taking a
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from liftwatch.analysis.decision.tally import Counts, Entries, Tally
+from liftwatch.analysis.decision.tally import Counts, Entries, Tally, Topic
 from liftwatch.analysis.totals import Floats
 from liftwatch.storage.counting.arrays import Hashes, Integers
 from liftwatch.storage.counting.by_unit.steps import Steps
@@ -23,7 +23,7 @@ from liftwatch.storage.counting.clock import DAY, FAR, Clock
 from liftwatch.storage.counting.sums.levels import Stretch
 from liftwatch.storage.settings.definition import Definition
 
-VALUES, PENDING, UNITS = "values", "pending", "units"
+VALUES, UNITS = "values", "units"
 ENROLLED, SINCE = "enrolled", "since"
 MOST_DAYS = 366
 PER_VALUE = 5
@@ -57,12 +57,11 @@ class Largest(NamedTuple):
 def whole_values(
     definition: Definition, steps: Steps, clock: Clock, last: Mapping[str, Stretch], sign: int = 1
 ) -> tuple[Entries, dict[str, Largest]]:
-    """Of all these units, whether or not their windows have closed."""
-    units, entries, largest = steps.units, [], {}
+    """Of these units, as far as the `clock` has closed their windows."""
+    units, entries, largest = steps.units, list[tuple[Topic, Counts]](), {}
     for name, unit, values in _by_unit(definition, steps, last):
-        terms = _terms(values, sign)
-        for segment, part in _segments(definition, units, unit, clock):
-            entries.append(((VALUES, name, segment), Counts.of(*terms, **part)))
+        closed = -FAR, clock.closes_until(definition, name)
+        entries += _in_segments(definition, name, units, unit, values, clock, closed, sign)
         if definition.exposures.time:
             entries.append(((VALUES, name, SINCE), _by_day(definition, name, steps, sign)))
         if len(values) == 1 and not definition.values[name][0].is_flag:
@@ -74,18 +73,35 @@ def whole_values(
     return entries, largest
 
 
-def pending_values(
-    definition: Definition, steps: Steps, clock: Clock, last: Mapping[str, Stretch]
+def newly_closed(
+    definition: Definition, steps: Steps, before: Clock, clock: Clock, last: Mapping[str, Stretch]
 ) -> Entries:
-    """The same for the units whose windows are still open."""
+    """What the units add whose windows have closed between the two clocks."""
     windowed = {name: stretch for name, stretch in last.items() if definition.waits[name]}
     for name, unit, values in _by_unit(definition, steps, windowed):
-        is_open = steps.units.place > clock.closes_until(definition, name) - definition.waits[name]
-        terms = _terms([value[is_open[unit]] for value in values], 1)
-        for segment, part in _segments(definition, steps.units, unit[is_open[unit]], clock):
-            yield (PENDING, name, segment), Counts.of(*terms, **part)
-        for segment, part in _segments(definition, steps.units, np.flatnonzero(is_open), clock):
-            yield (UNITS, name, segment), Counts.of(1, **part)
+        closed = before.closes_until(definition, name), clock.closes_until(definition, name)
+        yield from _in_segments(definition, name, steps.units, unit, values, clock, closed, 1)
+
+
+def _in_segments(
+    definition: Definition,
+    name: str,
+    units: Units,
+    unit: Integers,
+    values: Sequence[Floats],
+    clock: Clock,
+    closed: tuple[int, int],
+    sign: int,
+) -> Entries:
+    """Under a window, only of the units whose own has `closed` within that span."""
+    if wait := definition.waits[name]:
+        counts = (units.place > closed[0] - wait) & (units.place <= closed[1] - wait)
+        unit, values = unit[counts[unit]], [value[counts[unit]] for value in values]
+        for segment, part in _segments(definition, units, np.flatnonzero(counts), clock):
+            yield (UNITS, name, segment), Counts.of(sign, **part)
+    terms = _terms(values, sign)
+    for segment, part in _segments(definition, units, unit, clock):
+        yield (VALUES, name, segment), Counts.of(*terms, **part)
 
 
 def largest_counted(

@@ -130,3 +130,16 @@ def test_links_that_cannot_be_read_hold_the_decision(project):
 def test_links_that_cannot_work_are_refused(project, seen, orders, message):
     result = project.shop(seen=seen, orders=orders).command("run")
     assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.drill
+def test_links_that_stall_are_named(project):
+    times = [FIRST + timedelta(minutes=10 * i) for i in range(2000)]
+    project.write(
+        "seen/1.csv", "visitor,arm,at", [(f"v{i}", "AB"[i % 2], at) for i, at in enumerate(times)]
+    )
+    project.orders(*((f"u{i}", at, 1) for i, at in enumerate(times) if i % 3 == 0))
+    project.write("links/1.csv", "visitor,user", [(f"v{i}", f"u{i}") for i in range(1400)])
+    linked(project).run_ok()
+    [(text,)] = project.rows("select text from doubts where doubt = 'feed'")
+    assert 'the links of source "links" still arrive' in text

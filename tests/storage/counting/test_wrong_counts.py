@@ -50,3 +50,15 @@ def test_a_re_export_waits_until_a_setting_says_what_it_means(project, setting, 
     assert problem.startswith("orders/2.csv") and project.final("spent")["A"] == (4, 4, 40)
     project.shop(orders=setting).run_ok()
     assert project.final("spent")["A"] == (4, 4, total)
+
+
+@pytest.mark.parametrize("spelling", ["2026-03-{:02} 09:00:00", "{:02}.03.2026 09:00", "{}"])
+def test_a_cursor_tells_the_latest_version_in_a_file_of_any_order(project, spelling):
+    project.seen(("u1", "A", "2026-03-01"), ("u2", "B", "2026-03-01"))
+    made = spelling.format(13) if len(spelling) > 2 else "2026-03-13"
+    versions = [("u1", "o1", 20, 3), ("u1", "o1", 9, 1), ("u2", "o2", 9, 1), ("u2", "o2", 10, 2)]
+    rows = [(user, made, amount, id, spelling.format(day)) for user, id, day, amount in versions]
+    project.write("orders/1.csv", "user,at,amount,id,updated", rows)
+    project.shop(orders={"id": "id", "cursor": "updated"}).run_ok()
+    assert project.final("spent") == {"A": (1, 1, 3), "B": (1, 1, 2)}
+    assert "conflicting_id" not in str(project.status()[0]["warnings"])

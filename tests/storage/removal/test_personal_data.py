@@ -74,7 +74,8 @@ def test_an_erased_unit_is_gone_under_its_aliases_and_stays_out(project, tmp_pat
     assert len(holding(project, "login-12")) == 2
     result = project.command("erase", " visitor-12", "stranger")
     assert result.exit_code == 0, result.output
-    assert 'Erased 2 rows of "orders" and 2 rows of "seen", with 2 aliases.' in result.stdout
+    assert 'Erased 2 rows of "orders" and 2 rows of "seen".' in result.stdout
+    assert "as linked ids: login-12 and login-12-again." in result.stdout
     assert "No stored row has stranger." in result.stdout
 
     def check(erased_orders):
@@ -120,3 +121,27 @@ def test_a_number_that_is_a_unit_and_an_alias_needs_saying_which(project):
     assert project.final("spent") == {"A": (1, 1, 1), "B": (2, 1, 100)}
     project.erase(2, kind="unit")
     assert project.final("spent") == {"A": (1, 1, 1), "B": (1, 0, 0)}
+
+
+@pytest.mark.drill
+def test_a_login_takes_its_own_devices_along_and_names_a_shared_one(project):
+    links = [("phone", "ann"), ("laptop", "ann"), ("family", "ann"), ("family", "bob")]
+    project.write("seen/1.csv", "visitor,user,arm,at", [(*link, "A", DAY) for link in links])
+    project.orders(("ann", DAY, 1), ("bob", DAY, 10))
+    project.shop(seen=SEEN, orders={"through": "seen"}).run_ok()
+    said = project.command("erase", "ann").stdout
+    assert "as linked ids: laptop and phone." in said and "Not erased: family," in said
+    assert project.final("spent")["A"] == (1, 1, 10)
+    assert "has been erased" not in project.command("explain", "e", "family").stdout
+
+
+@pytest.mark.drill
+def test_an_id_in_a_column_that_erasing_cannot_go_by_is_pointed_out(project):
+    rows = [("v1", "user-ann", "A", DAY, ""), ("v2", "", "B", DAY, "v1")]
+    project.write("seen/1.csv", "visitor,user,arm,at,referrer", rows)
+    project.shop(seen={"unit": "visitor"}).run_ok()
+    refused = project.command("erase", "user-ann")
+    assert refused.exit_code == 2 and 'column "user" of source "seen"' in refused.stderr
+    partly = project.command("erase", "v1")
+    assert partly.exit_code == 1 and 'column "referrer"' in partly.stderr
+    assert not holding(project, "user-ann")

@@ -25,7 +25,7 @@ RECOUNT = {
     "unit": "u", "arm": "a", "time": "t", "id": "i", "timezone": "Asia/Tokyo", "time_format": "%d",
     "delimiter": ";", "decimal": ",", "encoding": "cp1251", "sheet": "x", "rows": "events",
     "count": "n", "cumulative": False, "source": "other", "where": {"a": 1}, "arms": ["B", "A"],
-    "split": [1, 2], "look_every": 5, "start": "2026-01-01", "end": "2026-01-01",
+    "cursor": "at", "split": [1, 2], "look_every": 5, "start": "2026-01-01", "end": "2026-01-01",
     "metrics": {"conversion": METRICS["conversion"]}, "value": "w", "window": "1d", "cap": 5,
     "squares": "q", "converters": "c", "per": "unit", "after": "mean", "minus": "mean", "q": 0.9,
     "numerator": "revenue", "denominator": "revenue", "products": "p",
@@ -42,7 +42,7 @@ ESTIMATE_AGAIN = {
 # fmt: on
 NOTHING = {"path": "elsewhere", "on_rewrite": "add", "stale_after": "1d"}
 NOTHING |= {"description": "x", "owner": "x", "timeout": "1s"}
-NOTHING |= {"database": "duckdb:///a", "query": "from a", "cursor": "at", "lookback": "2h"}
+NOTHING |= {"database": "duckdb:///a", "query": "from a", "lookback": "2h"}
 TABLES = {
     ("sources", "s"): Source,
     ("experiments", "e"): Experiment,
