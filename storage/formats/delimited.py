@@ -17,7 +17,7 @@ from liftwatch.storage.formats.shape import Piece, Shape, distinct_names, path_l
 _DELIMITERS = ",;\t|"
 _PLAIN_BYTES = bytes(set(range(256)) - set(b'"\n'))
 _HEADER_WITHIN = 100  # rows
-_ROWS_A_BUFFER = 900_000
+_ROWS_A_BUFFER = 750_000
 
 
 class Misfit(NamedTuple):
@@ -127,7 +127,9 @@ def _buffer_size(pieces: Sequence[Piece]) -> int:
     """Each thread takes part of a buffer. If that is under a row group, rows are copied twice."""
     longest = max(pieces, key=lambda piece: piece.lines)
     wanted = longest.path.stat().st_size * min(_ROWS_A_BUFFER / max(longest.lines, 1), 1)
-    return min(max(round(wanted), 4 * LINE_BYTES), 32 * LINE_BYTES)
+    # At sizes that its threads cannot split evenly, DuckDB drops rows.
+    sizes = [LINE_BYTES << power for power in range(2, 6)]
+    return next((size for size in sizes if size >= wanted), sizes[-1])
 
 
 def take_misfits(con: Connection) -> dict[str, list[Misfit]]:

@@ -305,3 +305,15 @@ def test_a_bomb_is_refused(store, monkeypatch, pack):
     assert (
         "unpacks to over" in store.write("a", pack(HEADER.encode() + b"\n" * 5_000_000)).problem()
     )
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("width", [1, 20, 50])
+def test_a_file_of_several_buffers_loses_no_row(project, width):
+    (project.folder / "seen").mkdir()
+    with (project.folder / "seen/1.csv").open("w") as file:
+        file.write("user,arm,more\n")
+        file.writelines(f"{i},{'AB'[i % 2]},{'x' * width}\n" for i in range(1, 1_500_001))
+    metrics = {"m": {"type": "conversion"}}
+    project.shop(seen={"time": None}, metrics=metrics, look_every=10**6).run_ok()
+    assert project.rows("select units from experiments") == [(1_500_000,)]
