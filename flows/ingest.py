@@ -58,7 +58,10 @@ def take_in(
             overrides[request.experiments[0]] = dict(request.overrides)
         definitions, problems = define(folder, settings, document, overrides, request.experiments)
         chosen = _choose(con, definitions, request)
-        _check_new_rules(con, folder, chosen)
+        here, known = 0 if settings.dask else len(chosen), registry.entries(con)
+        if changed := [d for d in chosen if known.get(d.name, {}).get("definition") != d.text]:
+            expect(here)
+            _check_rules(folder, changed)
 
         names = {name for definition in chosen for name in definition.sources}
         run = runs.next_run(con)
@@ -72,7 +75,7 @@ def take_in(
             for kind in [Reader if request.rebuild else kind_of(source)]
         ]
         if any(reader.size for reader in readers):
-            expect(0 if settings.dask else len(chosen))
+            expect(here)
         loaded = ingest(con, folder, readers, progress)
         problems += loaded.problems
         purge_pending(con, folder)  # of a column that is ignored from now on
@@ -142,15 +145,8 @@ def _choose(
     ]
 
 
-def _check_new_rules(con: Connection, folder: Path, definitions: list[Definition]) -> None:
-    known = registry.entries(con)
-    changed = [
-        (definition.name, definition.experiment)
-        for definition in definitions
-        if known.get(definition.name, {}).get("definition") != definition.text
-    ]
-    if changed:
-        from liftwatch.flows.check import rule_mistakes  # loads numpy
+def _check_rules(folder: Path, definitions: list[Definition]) -> None:
+    from liftwatch.flows.check import rule_mistakes  # loads numpy
 
-        if mistakes := list(rule_mistakes(changed)):
-            raise refusal(folder, mistakes)
+    if mistakes := list(rule_mistakes((each.name, each.experiment) for each in definitions)):
+        raise refusal(folder, mistakes)

@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from liftwatch.analysis.breakdown import day_tables, segment_tables
 from liftwatch.analysis.decision.doubts.review import review
 from liftwatch.analysis.decision.outlook import outlook
@@ -126,12 +128,12 @@ def _judge(
         differences.describe(before[definition.name], tables["looks"]),
         looks.first_look,
         {name: [table] for name, table in tables.items()}
-        | {"segments": segments, "since_exposure": list(day_tables(design, breakdown))},
+        | {"segments": segments, "since_exposure": list(day_tables(design, breakdown))}
+        | {"carried": [{"packed": np.array([carried], object)}] if carried else []},
         {
             "summaries": [target.summary | asdict(ahead)],
             "fates": fates,
             "notes": notes + past_mismatch(space, looks, tables["looks"]),
             "doubts": [doubt._asdict() for doubt in found.doubts],
         },
-        carried,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from liftwatch.analysis import wording
 from liftwatch.analysis.decision.forecast import Wait, time_to_verdict
 from liftwatch.analysis.decision.open_look import Outlook
 from liftwatch.analysis.decision.verdicts import DECISIONS, Verdict, judge, readiness
-from liftwatch.analysis.design import Design
+from liftwatch.analysis.design import Design, Model
 from liftwatch.analysis.errors import UsageError
 from liftwatch.analysis.estimates.posterior import estimate_shrunk, log_evidence
 from liftwatch.analysis.estimates.stacking import ask
@@ -65,8 +66,7 @@ def outlook(
 
 def check_rule(design: Design) -> None:
     """Refuses a `max_risk` that would be met before any data had arrived."""
-    nothing = Totals.from_counts([[0, 0]], [[0, 0]])
-    risk = estimate_shrunk(nothing, design.models[design.primary], intervals=False).risk.item()
+    risk = _risk_without_data(design.models[design.primary])
     if risk <= design.rule.max_risk:
         # A quarter, as the default `max_risk` is of a conversion's risk under the default prior.
         raise UsageError(
@@ -74,6 +74,12 @@ def check_rule(design: Design) -> None:
             f"{design.primary} alone puts the risk at {wording.risk(risk)}. "
             f"Set max_risk = {risk / 4:.2g}, or widen the prior."
         )
+
+
+@lru_cache
+def _risk_without_data(model: Model) -> float:
+    nothing = Totals.from_counts([[0, 0]], [[0, 0]])
+    return float(estimate_shrunk(nothing, model, intervals=False).risk.item())
 
 
 def _with_priors_scaled(design: Design, factor: float) -> Design:

@@ -26,7 +26,6 @@ class Looked:
     columns: Mapping[str, Sequence["Columns"]]
     """By table, as are the `rows`."""
     rows: Mapping[str, Sequence[Row]]
-    carried: bytes | None
 
 
 class Earlier(NamedTuple):
@@ -50,12 +49,7 @@ def save(con: Connection, run_id: int, updates: Sequence[Looked]) -> None:
     delete_from(con, "store", {each.name: each.first_look for each in updates}, TABLES)
     for table in updates[0].columns:
         parts = [
-            own
-            | {
-                "experiment": texts([each.name]).repeat(
-                    len(own["look" if table in BY_LOOK else "arm"])
-                )
-            }
+            own | {"experiment": texts([each.name]).repeat(len(next(iter(own.values()))))}
             for each in updates
             for own in each.columns[table]
         ]
@@ -66,10 +60,6 @@ def save(con: Connection, run_id: int, updates: Sequence[Looked]) -> None:
     for table in updates[0].rows:
         own = ((each.name, row) for each in updates for row in each.rows[table])
         insert(con, f"store.{table}", [{"experiment": n, "run": run_id} | row for n, row in own])
-    kept = [(each.name, each.carried) for each in updates if each.carried]
-    insert_blobs = f"insert into store.carried select unnest(?), {run_id}, unnest(?::blob[])"
-    if kept:
-        run(con, insert_blobs, list(map(list, zip(*kept, strict=True))))
 
 
 def delete_from(

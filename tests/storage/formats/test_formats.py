@@ -314,6 +314,6 @@ def test_a_file_of_several_buffers_loses_no_row(project, width):
     with (project.folder / "seen/1.csv").open("w") as file:
         file.write("user,arm,more\n")
         file.writelines(f"{i},{'AB'[i % 2]},{'x' * width}\n" for i in range(1, 1_500_001))
-    metrics = {"m": {"type": "conversion"}}
+    metrics = {"m": {"type": "conversion", "where": {"more": "y"}}}
     project.shop(seen={"time": None}, metrics=metrics, look_every=10**6).run_ok()
     assert project.rows("select units from experiments") == [(1_500_000,)]
