@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import polars as pl
+import polars.selectors as cs
 
 from liftwatch.storage.database import Connection
 from liftwatch.storage.results.query import Results
@@ -31,11 +32,16 @@ def published_tables(results: Results, name: str) -> Tables:
     return {t: results.frame(f"from stored.{t} where experiment = ?", [name]) for t in _COMPARED}
 
 
+def _flat(table: pl.DataFrame) -> pl.DataFrame:
+    """Sums inside a struct depend on the order of adding, in their last digits, like the rest."""
+    return table.unnest(cs.struct(), separator=".")
+
+
 def disagreements(stored: Tables, rebuilt: Tables) -> Iterator[str]:
     """A line for each column that differs, with its first wrong value."""
     for table, right in rebuilt.items():
         keys = [key for key in _KEYS if key in right.columns]
-        found, right = stored[table].sort(keys), right.sort(keys)
+        found, right = _flat(stored[table]).sort(keys), _flat(right).sort(keys)
         if not found.select(keys).equals(right.select(keys)):
             yield f"{table} has other rows: {len(found):,}, where a rebuild has {len(right):,}"
             continue

@@ -2,11 +2,13 @@ import shutil
 import tomllib
 
 import duckdb
+import polars as pl
 import pytest
 from projects import Sandbox
 
 from liftwatch.flows import verify
 from liftwatch.storage import layout
+from liftwatch.storage.state.verification import disagreements
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +79,14 @@ def test_a_tampered_total_in_the_private_state_is_caught(stored):
 def test_a_look_that_does_not_exist(stored):
     result = stored.command("verify", "e", "--look", "7")
     assert result.exit_code == 2 and "1 to 6" in result.stderr
+
+
+@pytest.mark.parametrize(("total", "lines"), [(0.1 + 0.2, 0), (0.3001, 1), (None, 1)])
+def test_adjusted_sums_may_differ_by_rounding_alone(total, lines):
+    def tables(total):
+        adjusted = [None, {"n": 2.0, "total": total}]
+        return {"totals": pl.DataFrame({"look": [1, 2], "adjusted": adjusted})}
+
+    found = list(disagreements(tables(total), tables(0.3)))
+    assert len(found) == lines
+    assert all(line.startswith("totals.adjusted.total differs in 1 of 2") for line in found)
