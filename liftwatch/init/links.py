@@ -34,7 +34,7 @@ def certainty(column: Column, table: Profile, other: Column, other_table: Profil
     is_same_name = words(column.name) == words(other.name) and not says_only(other.name, "id key")
     if not (is_same_name or column.kind == "text" or is_id(column)):
         return 0
-    own, known = column.ids.drop_nulls().unique(), other.ids.drop_nulls().unique()
+    own, known = column.distinct_ids, other.distinct_ids
     found = int(own.is_in(known.implode()).sum())
     if is_same_name:
         return SURE if found or table.is_sample or other_table.is_sample else 0
@@ -90,7 +90,7 @@ class Router:
         return max(routes, key=rank, default=None)
 
     def _routes(self, table: Profile) -> Iterator[Route]:
-        known = self._unit.ids.drop_nulls().unique().implode()
+        known = self._unit.distinct_ids.implode()
         given = among(table, self._chosen.units)
         for column in table.columns:
             sure = self._direct(column, table)

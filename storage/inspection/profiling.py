@@ -57,6 +57,10 @@ class Column:
         return self.values.str.to_lowercase().str.replace(r"^(\d+)\.0+$", "$1")
 
     @cached_property
+    def distinct_ids(self) -> pl.Series:
+        return self.ids.drop_nulls().unique()
+
+    @cached_property
     def distinct(self) -> int:
         return self.values.drop_nulls().n_unique()
 
@@ -121,7 +125,9 @@ class Profiler:
         names = self._gather([file for file in files if file in picked])
         count = scalar(self._con, "select count(*) from gathered")
         most = min(MOST_ROWS, _MOST_CELLS // len(names))
-        sample = f"using sample reservoir({most} rows) repeatable (0)" if count > most else ""
+        # DuckDB's reservoir takes four times as long.
+        drawn = f"select rowid from gathered order by hash(rowid) limit {most}"
+        sample = f"where rowid in ({drawn})" if count > most else ""
         frame = self._con.sql(f"from gathered {sample}").pl()
         columns = [self._column(name, frame[f"text:{key}"]) for key, name in names.items()]
         paths = [self._column(name, frame[name]) for name in ("_file", "_folder") if files[1:]]
