@@ -76,6 +76,8 @@ def script() -> None:
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # on arrays this small, more only spin
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte
+    if "LIFTWATCH_MEMORY" not in os.environ:  # with far more, the kernel could run out of mappings
+        os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "retain:false")  # or it keeps 3 GB reserved
     sys.setswitchinterval(0.0005)  # so that queries go on while a thread imports
     atexit.register(gc.freeze)
     main(prog_name="liftwatch")
