@@ -40,5 +40,5 @@ def emptied(
     return f"""
         select * {f"exclude ({was_erased})" if was_erased else ""}
             replace ({", ".join(blanks)}, if(erased, hash(part), key) as key)
-        from (select *, {" or ".join(tests)} as erased from ({parsed}))
+        from (select *, nullif({" or ".join(tests)}, false) as erased from ({parsed}))
     """
